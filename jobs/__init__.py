@@ -1,0 +1,1 @@
+"""The verbs: adding inputs, planning and running a refresh, and the command line."""

@@ -1,0 +1,1 @@
+"""The science: arrays in, arrays out, with no I/O, Dask or SQL."""

@@ -1,0 +1,1 @@
+"""Table schemas, commits and the DuckDB connection."""

@@ -1,0 +1,174 @@
+"""One Delta table's transaction log: its files at a version, and commits that never merge."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+from pyarrow import fs
+
+from lake.store.files import DataFile
+from lake.store.location import Location
+from lake.store.tables import Key, Table
+
+# By default Delta retries a lost race by appending on top of the winner, which doubles rows.
+_ONE_TRY = CommitProperties(max_commit_retries=0)
+# Snapshots pin old versions, so Delta must not expire their log entries.
+_KEEP_LOGS = PostCommitHookProperties(cleanup_expired_logs=False)
+
+
+class LostRace(Exception):
+    """Another writer took the version that this commit needed."""
+
+
+class FileIndex:
+    """A table's files at one version, searchable by their key ranges."""
+
+    def __init__(self, table: Table, actions: pa.Table | None = None) -> None:
+        self._table = table
+        self._actions = actions
+
+    def _bound(self, side: str, name: str) -> str:
+        return f"partition.{name}" if name in self._table.partition_by else f"{side}.{name}"
+
+    def overlapping(self, keys: Sequence[Key]) -> list[DataFile]:
+        """The files that may hold rows with any of `keys`, which all name the same columns."""
+        if self._actions is None or not len(self._actions) or not keys:
+            return []
+        actions = self._actions
+        for name in keys[0]:
+            values = [key[name] for key in keys]
+            actions = actions.filter(
+                pc.and_(
+                    pc.less_equal(actions[self._bound("min", name)], max(values)),
+                    pc.greater_equal(actions[self._bound("max", name)], min(values)),
+                )
+            )
+        return [
+            DataFile(
+                action["path"],
+                action["size_bytes"],
+                action["num_records"],
+                {name: action[self._bound("min", name)] for name in self._table.key},
+                {name: action[self._bound("max", name)] for name in self._table.key},
+            )
+            for action in actions.to_pylist()
+        ]
+
+
+class DeltaLog:
+    """Version 0 is always the empty table, whether or not it has been created yet."""
+
+    def __init__(self, location: Location, table: Table) -> None:
+        self._location = location
+        self._table = table
+        self._folder = location.path("tables", table.name)
+        self._uri, self._options = location.delta_address("tables", table.name)
+        self._handle: DeltaTable | None = None
+
+    def latest_version(self) -> int:
+        if self._handle is not None:
+            self._handle.update_incremental()
+        elif self._location.has(f"{self._folder}/_delta_log"):
+            try:
+                self._handle = DeltaTable(self._uri, storage_options=self._options)
+            except TableNotFoundError:  # Its creator has made the folder and nothing else yet.
+                return 0
+        return self._handle.version() if self._handle else 0
+
+    def _at(self, version: int) -> DeltaTable:
+        if self._handle is None:
+            self._handle = DeltaTable(self._uri, version, self._options)
+        elif self._handle.version() != version:
+            self._handle.load_as_version(version)
+        return self._handle
+
+    def files(self, version: int) -> FileIndex:
+        if version == 0:
+            return FileIndex(self._table)
+        return FileIndex(self._table, pa.table(self._at(version).get_add_actions(flatten=True)))
+
+    def dataset(self, version: int) -> ds.Dataset:
+        if version == 0:
+            return ds.dataset(self._table.schema.empty_table())
+        # A native filesystem is several times faster than Delta's own, which runs through Python.
+        filesystem = fs.SubTreeFileSystem(self._folder, self._location.filesystem)
+        return self._at(version).to_pyarrow_dataset(
+            filesystem=filesystem, schema=self._table.schema
+        )
+
+    def revert_to(self, version: int) -> int:
+        """Undo any commits after `version`, and return the newest version, which now equals it."""
+        latest = self.latest_version()
+        if latest == version:
+            return version
+        try:
+            self._at(latest).restore(
+                version, commit_properties=_ONE_TRY, post_commithook_properties=_KEEP_LOGS
+            )
+        except CommitFailedError as error:
+            raise LostRace from error
+        return latest + 1
+
+    def commit(self, version: int, added: Sequence[DataFile], removed: Sequence[DataFile]) -> int:
+        """Write the version after `version`, or raise LostRace if it is taken."""
+        if self._handle is None and version == 0:
+            self._create()
+        now = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = [
+            RemoveAction(file.path, True, now, file.size, file.partition(self._table))
+            for file in removed
+        ]
+        actions += [
+            AddAction(
+                file.path, file.size, file.partition(self._table), now, True, self._statistics(file)
+            )
+            for file in added
+        ]
+        try:
+            self._at(version).create_write_transaction(
+                actions,
+                "append",
+                self._table.schema,
+                list(self._table.partition_by),
+                commit_properties=_ONE_TRY,
+                post_commithook_properties=_KEEP_LOGS,
+            )
+        except CommitFailedError as error:
+            raise LostRace from error
+        return version + 1
+
+    def _create(self) -> None:
+        self._location.make_folder(self._folder)
+        try:
+            self._handle = DeltaTable.create(
+                self._uri,
+                self._table.schema,
+                partition_by=list(self._table.partition_by),
+                name=self._table.name,
+                description=self._table.meaning,
+                storage_options=self._options,
+                commit_properties=_ONE_TRY,
+            )
+        except DeltaError as error:
+            if DeltaTable.is_deltatable(self._uri, self._options):
+                raise LostRace from error
+            raise
+
+    def _statistics(self, file: DataFile) -> str:
+        names = [name for name in self._table.key if name not in self._table.partition_by]
+        return json.dumps(
+            {
+                "numRecords": file.rows,
+                "minValues": {name: file.lowest[name] for name in names},
+                "maxValues": {name: file.highest[name] for name in names},
+                "nullCount": dict.fromkeys(names, 0),
+            }
+        )

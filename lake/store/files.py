@@ -1,0 +1,125 @@
+"""Writing and reading a table's Parquet files."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lake.store.location import Location
+from lake.store.schemas import TABLES
+from lake.store.tables import Key, Table
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A Parquet file, as the Delta log describes it."""
+
+    path: str
+    """Relative to the table's folder."""
+    size: int
+    rows: int
+    lowest: dict[str, Any]
+    """The least value of each key column. A partition column has only one value."""
+    highest: dict[str, Any]
+
+    def partition(self, table: Table) -> dict[str, str]:
+        return {name: self.lowest[name] for name in table.partition_by}
+
+
+def write_file(location: Location, table: Table, chunks: Iterable[pa.Table]) -> DataFile | None:
+    """Stream conforming rows of one partition to a new file, or return None if there are none.
+
+    The file is no part of the table until it is committed.
+    """
+    filled = (chunk for chunk in chunks if len(chunk))
+    first = next(filled, None)
+    if first is None:
+        return None
+    # Folder names only help people browsing. The log has the true partition values, so no
+    # character of a user's name needs to be safe in a path.
+    folders = [
+        f"{name}={re.sub(r'[^A-Za-z0-9_.-]', '_', first[name][0].as_py())[:64]}"
+        for name in table.partition_by
+    ]
+    path = "/".join([*folders, f"{uuid.uuid4().hex}.parquet"])
+    location.make_folder(location.path("tables", table.name, *folders))
+    ascending = [column.name for column in table.columns if column.ascending]
+    rows = 0
+    extremes: dict[str, list[Any]] = {name: [] for name in table.key}
+    with location.filesystem.open_output_stream(location.path("tables", table.name, path)) as sink:
+        with pq.ParquetWriter(
+            sink,
+            table.file_schema,
+            compression="zstd",
+            use_dictionary=[name for name in table.file_schema.names if name not in ascending],
+            column_encoding=dict.fromkeys(ascending, "DELTA_BINARY_PACKED"),
+            store_schema=False,
+        ) as writer:
+            for chunk in itertools.chain([first], filled):
+                writer.write_table(chunk.select(table.file_schema.names))
+                rows += len(chunk)
+                for name, seen in extremes.items():
+                    seen.extend(pc.min_max(chunk[name]).as_py().values())
+        size = sink.tell()
+    lowest = {name: min(seen) for name, seen in extremes.items()}
+    highest = {name: max(seen) for name, seen in extremes.items()}
+    return DataFile(path, size, rows, lowest, highest)
+
+
+def write_sorted(location: Location, table: Table, rows: pa.Table) -> list[DataFile]:
+    """Write conforming rows, sorted by key, to one new file for each partition."""
+    table.check_key(rows)
+    rows = rows.sort_by([(name, "ascending") for name in table.key])
+    partitions: list[Key] = [{}]
+    if table.partition_by:
+        partitions = rows.group_by(table.partition_by).aggregate([]).to_pylist()
+    files = (write_file(location, table, [select(rows, key)]) for key in partitions)
+    return [file for file in files if file]
+
+
+def select(rows: pa.Table, key: Key) -> pa.Table:
+    for name, value in key.items():
+        rows = rows.filter(pc.equal(rows[name], value))
+    return rows
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a table that have a key, as a handle small enough to send to a worker."""
+
+    location: Location
+    table: str
+    files: tuple[DataFile, ...]
+    key: Key
+
+    def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Yield the rows a row group at a time."""
+        table = TABLES[self.table]
+        wanted = list(columns or table.schema.names)
+        for file in self.files:
+            mixed = {n: v for n, v in self.key.items() if file.lowest[n] != file.highest[n]}
+            stored = [n for n in table.file_schema.names if n in wanted or n in mixed]
+            path = self.location.path("tables", table.name, file.path)
+            with pq.ParquetFile(path, filesystem=self.location.filesystem) as parquet:
+                for group in range(parquet.num_row_groups):
+                    chunk = select(parquet.read_row_group(group, stored), mixed)
+                    for name, value in file.partition(table).items():
+                        chunk = chunk.append_column(name, pa.repeat(value, len(chunk)))
+                    yield chunk.select(wanted).cast(_project(table, wanted))
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        table = TABLES[self.table]
+        empty = _project(table, columns or table.schema.names).empty_table()
+        return pa.concat_tables([empty, *self.chunks(columns)])
+
+
+def _project(table: Table, columns: Sequence[str]) -> pa.Schema:
+    return pa.schema(table.schema.field(name) for name in columns)

@@ -1,0 +1,287 @@
+"""Every table of the lake, declared once. docs/tables.md is generated from this module."""
+
+import pyarrow as pa
+
+from lake.store.tables import Column, Table
+
+# Delta has no unsigned types.
+_TEXT, _INT, _LONG, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
+
+_COHORT = Column("cohort", _TEXT, "The study or batch that the sample was added under")
+_SAMPLE = Column("sample_id", _TEXT, "The sample's name within its cohort")
+_REFERENCE = Column("reference", _TEXT, "The reference's name")
+_GENOME = Column("genome", _TEXT, "The isolate's name within its reference")
+_CLADE = Column("clade", _TEXT, "The clade's name within its reference")
+_CONTIG = Column("contig", _TEXT, "The contig's name in the reference's FASTA")
+_POSITION = Column("pos", _INT, "Position on the contig, from 1", ascending=True)
+_STAGE = Column("stage", _TEXT, "The refresh stage")
+_UNIT = Column("unit", _TEXT, "The unit of work: its key, joined by slashes")
+_BUILD = Column("build", _TEXT, "Fingerprint of the barcodes that the row comes from")
+
+REFERENCE_GENOMES = Table(
+    "reference_genomes",
+    "The references that reads and isolates are aligned to.",
+    (
+        _REFERENCE,
+        Column("fasta", _TEXT, "SHA-256 of the lake's copy of the sequence"),
+        Column("tree", _TEXT, "SHA-256 of the user's tree; null if one is built", nullable=True),
+    ),
+    key=("reference",),
+)
+
+CONTIGS = Table(
+    "contigs",
+    "The contigs of each reference.",
+    (
+        _REFERENCE,
+        _CONTIG,
+        Column("ordinal", _INT, "Place in the FASTA, from 1"),
+        Column("length", _INT, "Bases"),
+    ),
+    key=("reference", "contig"),
+)
+
+ISOLATES = Table(
+    "isolates",
+    "The assemblies that a reference's clades are built from.",
+    (_REFERENCE, _GENOME, Column("assembly", _TEXT, "SHA-256 of the lake's copy of the assembly")),
+    key=("reference", "genome"),
+)
+
+SAMPLES = Table(
+    "samples",
+    "One row a sample.",
+    (_COHORT, _SAMPLE, Column("subject", _TEXT, "The host, if the sheet names one", nullable=True)),
+    key=("cohort", "sample_id"),
+)
+
+METADATA = Table(
+    "metadata",
+    "The cells of sample sheets' other columns.",
+    (
+        _COHORT,
+        _SAMPLE,
+        Column("name", _TEXT, "The column's heading, in lower case"),
+        Column("text", _TEXT, "The cell as it was written"),
+        Column("type", _TEXT, "BIGINT, DOUBLE, BOOLEAN, DATE or VARCHAR", nullable=True),
+        Column("value", _TEXT, "The cell as SQL spells that type; null if missing", nullable=True),
+    ),
+    key=("cohort", "sample_id", "name"),
+)
+
+READ_FILES = Table(
+    "read_files",
+    "Where each sample's reads are. The lake keeps no copy of them.",
+    (
+        _COHORT,
+        _SAMPLE,
+        Column("run", _INT, "Sequencing run of the sample, from 1"),
+        Column("role", _TEXT, "`fastq_1`, `fastq_2`, or `bam` for BAM, CRAM and SAM"),
+        Column("uri", _TEXT, "Absolute path or URL"),
+        Column("size", _LONG, "Bytes; null if the server does not say", nullable=True),
+        Column("version", _TEXT, "ETag or modification time"),
+        Column("header", _TEXT, "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
+    ),
+    key=("cohort", "sample_id", "run", "role"),
+)
+
+ISOLATE_CALLS = Table(
+    "isolate_calls",
+    "Where each isolate differs from its reference, or has no base call.",
+    (
+        _REFERENCE,
+        _GENOME,
+        _CONTIG,
+        _POSITION,
+        Column("length", _INT, "Positions in the run that starts here"),
+        Column("allele", _TEXT, "The isolate's base throughout the run; N for no call"),
+    ),
+    key=("reference", "genome", "contig", "pos"),
+    partition_by=("reference",),
+    bulk=True,
+)
+
+ISOLATE_QUALITY = Table(
+    "isolate_quality",
+    "Which isolates the clades were built from, and why any was left out.",
+    (
+        _REFERENCE,
+        _GENOME,
+        Column("included", pa.bool_(), "Whether the isolate was used"),
+        Column("reason", _TEXT, "Why it was left out", nullable=True),
+        Column("called_fraction", _REAL, "Share of the reference at which it has a base call"),
+        Column("snvs", _INT, "Base calls that differ from the reference"),
+    ),
+    key=("reference", "genome"),
+)
+
+TREES = Table(
+    "trees",
+    "The tree of each reference's isolates.",
+    (
+        _REFERENCE,
+        Column("newick", _TEXT, "Rooted, in SNVs; null if there is too little data", nullable=True),
+        Column("n_genomes", _INT, "Isolates used"),
+        Column("core_sites", _INT, "Positions called in nearly all of them"),
+        Column("variable_sites", _INT, "Core sites at which they differ"),
+        _BUILD,
+    ),
+    key=("reference",),
+)
+
+CLADES = Table(
+    "clades",
+    "The nested clades of each reference.",
+    (
+        _REFERENCE,
+        _CLADE,
+        Column("parent", _TEXT, "The smallest clade around this one", nullable=True),
+        Column("level", _INT, "1 for a clade without a parent, 2 for its children, and so on"),
+        Column("n_genomes", _INT, "Isolates in the clade"),
+        Column("n_markers", _INT, "Alleles in its barcode"),
+        Column("branch_length", _REAL, "SNVs on the branch that leads to it"),
+        Column("support", _REAL, "That branch's support, 0 to 1", nullable=True),
+    ),
+    key=("reference", "clade"),
+)
+
+CLADE_MEMBERS = Table(
+    "clade_members",
+    "The isolates of each clade.",
+    (_REFERENCE, _CLADE, _GENOME),
+    key=("reference", "clade", "genome"),
+)
+
+CLADE_NAMES = Table(
+    "clade_names",
+    "Every clade name ever given, so that none passes to another lineage.",
+    (
+        _REFERENCE,
+        _CLADE,
+        Column("inside", pa.list_(_TEXT), "Assemblies in the clade when it last existed"),
+        Column("outside", pa.list_(_TEXT), "The other assemblies of that build"),
+    ),
+    key=("reference", "clade"),
+)
+
+BARCODES = Table(
+    "barcodes",
+    "Markers: the alleles that a clade's isolates share and no other isolate has.",
+    (_REFERENCE, _CLADE, _CONTIG, _POSITION, Column("allele", _TEXT, "The clade's base")),
+    key=("reference", "clade", "contig", "pos"),
+    partition_by=("reference",),
+    bulk=True,
+)
+
+PILEUPS = Table(
+    "pileups",
+    "Base counts at each covered position. Only bases that differ from `ref` are spelt out.",
+    (
+        _COHORT,
+        _SAMPLE,
+        _REFERENCE,
+        _CONTIG,
+        _POSITION,
+        Column("ref", _TEXT, "The reference's base; N for any that is not A, C, G or T"),
+        Column("depth_forward", _INT, "Bases counted on the forward strand"),
+        Column("depth_reverse", _INT, "Bases counted on the reverse strand"),
+        *(
+            Column(
+                f"alt_{base.lower()}_{strand}", _INT, f"{base} on that strand; 0 if `ref` is {base}"
+            )
+            for strand in ("forward", "reverse")
+            for base in "ACGT"
+        ),
+    ),
+    key=("cohort", "sample_id", "reference", "contig", "pos"),
+    partition_by=("reference", "cohort"),
+    bulk=True,
+)
+
+COVERAGE = Table(
+    "coverage",
+    "How well each sample covers each reference. Each mate counts as a read.",
+    (
+        _COHORT,
+        _SAMPLE,
+        _REFERENCE,
+        Column("depth", _REAL, "Counted bases per position of the reference"),
+        Column("breadth", _REAL, "Share of positions with a counted base"),
+        Column("read_length", _REAL, "Mean aligned length of the kept reads", nullable=True),
+        Column("reads_total", _LONG, "Reads in the sample: the sum of the next five columns"),
+        Column("reads_kept", _LONG, "Reads whose bases were counted"),
+        Column("reads_unmapped", _LONG, "Dropped: not aligned to this reference"),
+        Column("reads_low_mapq", _LONG, "Dropped: mapping quality too low"),
+        Column("reads_duplicate", _LONG, "Dropped: flagged as a duplicate"),
+        Column("reads_qc_failed", _LONG, "Dropped: flagged as failing QC, or has no sequence"),
+    ),
+    key=("cohort", "sample_id", "reference"),
+    partition_by=("reference",),
+)
+
+CLADE_CALLS = Table(
+    "clade_calls",
+    "One call for each sample and clade.",
+    (
+        _COHORT,
+        _SAMPLE,
+        _REFERENCE,
+        _CLADE,
+        Column("status", _TEXT, "`present`, `novel`, `absent` or `low_coverage`"),
+        Column("abundance", _REAL, "The clade's share of the species; 0 unless present"),
+        Column("abundance_low", _REAL, "Lower end of the 95% interval"),
+        Column("abundance_high", _REAL, "Upper end; for a zero, the most that the data allow"),
+        Column("novel_abundance", _REAL, "Share of a novel relative, alone or beside the clade"),
+        Column(
+            "divergence",
+            _REAL,
+            "DVb: the share of the clade's markers that the strain lacks. It describes the novel "
+            "relative where there is one",
+            nullable=True,
+        ),
+        Column("divergence_low", _REAL, "Lower end of the 95% interval", nullable=True),
+        Column("divergence_high", _REAL, "Upper end of the 95% interval", nullable=True),
+        Column("probability", _REAL, "Posterior probability that the clade is present"),
+        Column("markers_covered", _INT, "Markers with a counted base"),
+        Column("markers_seen", _INT, "Markers with the clade's allele"),
+        _BUILD,
+    ),
+    key=("cohort", "sample_id", "reference", "clade"),
+    partition_by=("reference",),
+)
+
+UNITS = Table(
+    "units",
+    "The finished units of work. A refresh does the wanted ones that are not here.",
+    (_STAGE, _UNIT, Column("fingerprint", _TEXT, "Digest of its inputs, settings and version")),
+    key=("stage", "unit"),
+    partition_by=("stage",),
+)
+
+FAILURES = Table(
+    "failures",
+    "Units that failed in their last attempt.",
+    (
+        _STAGE,
+        _UNIT,
+        Column("cohort", _TEXT, "The unit's cohort, if it has one", nullable=True),
+        Column("sample_id", _TEXT, "The unit's sample, if it has one", nullable=True),
+        Column("reference", _TEXT, "The unit's reference, if it has one", nullable=True),
+        Column("error", _TEXT, "The file and the cause, on one line"),
+    ),
+    key=("stage", "unit"),
+)
+
+SNAPSHOTS = Table(
+    "snapshots",
+    "One row a commit. The newest row says which version of each table is the lake.",
+    (
+        Column("snapshot", _LONG, "Counts up from 1"),
+        Column("committed_at", pa.timestamp("us", "UTC"), "When it was made"),
+        Column("operation", _TEXT, "What made it"),
+        Column("versions", _TEXT, "JSON object: each table's Delta version"),
+    ),
+    key=("snapshot",),
+)
+
+TABLES = {table.name: table for table in list(globals().values()) if isinstance(table, Table)}

@@ -1,0 +1,64 @@
+"""How a table is declared, and the validation that follows from the declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+Key = Mapping[str, str]
+"""Values of some of a table's key columns. It selects every row that has them."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: pa.DataType
+    meaning: str
+    nullable: bool = False
+    ascending: bool = False
+    """The values mostly rise in small steps, so Parquet stores their differences."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    meaning: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...]
+    partition_by: tuple[str, ...] = ()
+    bulk: bool = False
+    """A worker writes each unit's rows to a file of their own, which is never rewritten.
+
+    Rows of other tables go to the driver, which writes many units' rows to one sorted file.
+    """
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema(pa.field(c.name, c.type, c.nullable) for c in self.columns)
+
+    @cached_property
+    def file_schema(self) -> pa.Schema:
+        """The columns inside a Parquet file. Delta keeps partition values in its log."""
+        return pa.schema(field for field in self.schema if field.name not in self.partition_by)
+
+    def from_records(self, records: Iterable[Mapping[str, Any]]) -> pa.Table:
+        return self.conform(pa.Table.from_pylist(list(records), schema=self.schema))
+
+    def conform(self, rows: pa.Table, key: Key | None = None) -> pa.Table:
+        """Return `rows` in the declared order and types, with `key` as constant columns.
+
+        Missing or undeclared columns, nulls where none is allowed and lossy casts are errors.
+        """
+        for name, value in (key or {}).items():
+            rows = rows.append_column(name, pa.repeat(value, len(rows)))
+        if odd := set(rows.column_names) ^ set(self.schema.names):
+            raise ValueError(f"rows for {self.name} differ from its schema in {sorted(odd)}")
+        return rows.select(self.schema.names).cast(self.schema)
+
+    def check_key(self, rows: pa.Table) -> None:
+        if len(rows.group_by(self.key).aggregate([])) != len(rows):
+            raise ValueError(f"rows for {self.name} repeat the key {self.key}")
