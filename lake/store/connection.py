@@ -106,7 +106,9 @@ def _pivot_metadata(connection: duckdb.DuckDBPyConnection) -> None:
             kinds = {"DOUBLE"}
         cell, kind = ("value", kinds.pop()) if len(kinds) == 1 else ("text", "VARCHAR")
         wanted = f"metadata.name = {duckdb.ConstantExpression(name)} AND metadata.value IS NOT NULL"
-        columns.append(f"any_value(metadata.{cell}) FILTER ({wanted})::{kind} AS {identifier(name)}")
+        columns.append(
+            f"any_value(metadata.{cell}) FILTER ({wanted})::{kind} AS {identifier(name)}"
+        )
     connection.execute(
         f"CREATE VIEW {_WIDE_METADATA} AS "
         f"SELECT {', '.join(columns)} FROM metadata GROUP BY cohort, sample_id"

@@ -19,7 +19,6 @@ _COPY_OPTIONS = {
     "json": "FORMAT json, ARRAY",
     "parquet": "FORMAT parquet, COMPRESSION zstd",
 }
-FORMATS = ("table", *_COPY_OPTIONS)
 _ROWS_ON_A_TERMINAL = 100
 _ROWS_IN_A_PIPE = 100_000
 
@@ -57,7 +56,8 @@ def _write(relation: duckdb.DuckDBPyRelation, file_format: str, path: Path, term
     columns = _inert_columns(relation) if file_format in ("csv", "tsv") else "*"
     address = duckdb.ConstantExpression(str(path))
     relation.query(
-        "_result", f"COPY (SELECT {columns} FROM _result) TO {address} ({_COPY_OPTIONS[file_format]})"
+        "_result",
+        f"COPY (SELECT {columns} FROM _result) TO {address} ({_COPY_OPTIONS[file_format]})",
     )
 
 
@@ -67,7 +67,9 @@ def _inert_columns(relation: duckdb.DuckDBPyRelation) -> str:
     for place, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
         cell = f"#{place}"
         if str(kind) == "VARCHAR":
-            risky = rf"regexp_matches({cell}, '^[=+\-@\t\r].') AND try_cast({cell} AS DOUBLE) IS NULL"
+            risky = (
+                rf"regexp_matches({cell}, '^[=+\-@\t\r].') AND try_cast({cell} AS DOUBLE) IS NULL"
+            )
             cell = f"if({risky}, '''' || {cell}, {cell})"
         heading = "'" + name if name.startswith(("=", "+", "-", "@")) else name
         columns.append(f"{cell} AS {identifier(heading)}")

@@ -100,6 +100,10 @@ class Rows:
     files: tuple[DataFile, ...]
     key: Key
 
+    def __hash__(self) -> int:
+        # Files never change, so workers can cache what they derive from a handle.
+        return hash(tuple(file.path for file in self.files))
+
     def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Yield the rows a row group at a time."""
         table = TABLES[self.table]

@@ -1,0 +1,82 @@
+"""Results as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.filesize import decimal
+
+if TYPE_CHECKING:
+    from lake.jobs.engine.runner import RefreshResult
+    from lake.jobs.status import StageStatus, Status
+
+_MOST_LISTED = 20
+
+
+def table(records: Sequence[Mapping[str, Any]]) -> str:
+    """Align records under their keys, with numbers to the right.
+
+    >>> print(table([{"cohort": "gut", "samples": 1200}, {"cohort": "skin", "samples": 3}]))
+    cohort  samples
+    gut       1,200
+    skin          3
+    """
+    columns = []
+    for name in records[0]:
+        values = [record[name] for record in records]
+        cells = [name, *map(_cell, values)]
+        align = ">" if any(isinstance(value, int | float) for value in values) else "<"
+        width = max(map(len, cells))
+        columns.append([f"{cell:{align}{width}}" for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if 0 < value < 0.001 else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+
+
+def plan(stages: Sequence[StageStatus]) -> str:
+    counts = table(
+        [
+            {
+                "stage": stage.stage,
+                "up to date": stage.current,
+                "to do": stage.pending,
+                "of which stale": stage.stale,
+                "failed last time": stage.failed,
+            }
+            for stage in stages
+        ]
+    )
+    if not any(stage.pending for stage in stages):
+        return f"{counts}\n\nNothing to do."
+    fetched = decimal(sum(stage.read_bytes for stage in stages))
+    return f"{counts}\n\nA refresh would fetch {fetched} of reads."
+
+
+def refresh_summary(result: RefreshResult) -> str:
+    done = ", ".join(f"{count:,} {stage}" for stage, count in result.done.items())
+    if result.failed:
+        failed = f"{len(result.failed):,} failed; the view `failures` lists them."
+        return f"Done: {done}. {failed}" if done else failed
+    return f"Done: {done}." if done else "Nothing to do."
+
+
+def status(lake: Status) -> str:
+    parts = [
+        table(lake.references) if lake.references else "No references yet.",
+        table(lake.cohorts) if lake.cohorts else "No samples yet.",
+        plan(lake.stages),
+    ]
+    for title, view, records in (
+        ("Isolates left out", "isolate_quality", lake.left_out),
+        ("Failures", "failures", lake.failures),
+    ):
+        if records:
+            more = len(records) - _MOST_LISTED
+            rest = f"\n... and {more:,} more in the view `{view}`" if more > 0 else ""
+            parts.append(f"{title}:\n{table(records[:_MOST_LISTED])}{rest}")
+    return "\n\n".join(parts)

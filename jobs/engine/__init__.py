@@ -1,0 +1,1 @@
+"""The refresh engine. It knows stages only through the interface in `stage`."""

@@ -1,0 +1,122 @@
+"""Committing one stage's outcomes: results, fingerprints and failures together."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+
+import pyarrow as pa
+
+from lake.jobs.engine.planner import Job, LakeState, Plan
+from lake.jobs.engine.worker import Outcome
+from lake.store.commits import Change, commit
+from lake.store.schemas import FAILURES, UNITS
+from lake.store.snapshots import Snapshot
+
+_MOST_ROWS = 200_000
+_LEAST_PAUSE = 1.0
+_PAUSE_PER_COMMIT_SECOND = 10
+
+
+class Recorder:
+    """Gathers outcomes, and commits them as often as keeps commits to a tenth of the time."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.recorded: dict[str, str | None] = {}
+        """The error of each committed unit, or None if it succeeded."""
+        self._waiting: list[tuple[Job, Outcome]] = []
+        self._waiting_rows = 0
+        self._due = time.monotonic() + _LEAST_PAUSE
+        self._unchallenged: int | None = plan.snapshot.number
+
+    def add(self, job: Job, outcome: Outcome) -> None:
+        self._waiting.append((job, outcome))
+        self._waiting_rows += 1 + sum(map(len, outcome.rows.values()))
+
+    def flush_if_due(self) -> None:
+        if self._waiting_rows >= _MOST_ROWS or time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            started = time.monotonic()
+            self._commit(self._waiting, (), ())
+            self._waiting, self._waiting_rows = [], 0
+            pause = _PAUSE_PER_COMMIT_SECOND * (time.monotonic() - started)
+            self._due = time.monotonic() + max(pause, _LEAST_PAUSE)
+
+    def tidy(self) -> None:
+        """Remove the results of unwanted units, and the failures of units with nothing to do."""
+        settled = self.plan.failed.keys() - {job.name for job in self.plan.jobs}
+        if self.plan.obsolete or settled:
+            self._commit([], self.plan.obsolete, settled)
+
+    def _commit(
+        self,
+        outcomes: list[tuple[Job, Outcome]],
+        obsolete: Collection[str],
+        settled: Collection[str],
+    ) -> None:
+        plan, stage = self.plan, self.plan.stage
+        ours: list[tuple[Job, Outcome]] = []
+        alone = False
+
+        def build(base: Snapshot) -> list[Change]:
+            nonlocal ours, alone
+            # While no one else has committed, the plan still describes the units left to record.
+            alone = base.number == self._unchallenged
+            stored, failed = plan.stored, plan.failed
+            if not alone:
+                state = LakeState(base)
+                stored, failed = state.finished(stage), state.failed(stage)
+
+            # A unit that another refresh has stored since the plan was made is left to it. Ours
+            # may rest on older inputs, and the next plan redoes the unit if theirs does.
+            def untouched(name: str) -> bool:
+                return stored.get(name) == plan.stored.get(name)
+
+            ours = [(job, outcome) for job, outcome in outcomes if untouched(job.name)]
+            replaced = [job.name for job, o in ours if not o.error and job.name in stored]
+            gone = [*replaced, *filter(untouched, obsolete)]
+            return [*self._results(ours, gone), *self._failures(ours, settled, failed)]
+
+        snapshot = commit(plan.snapshot.store, f"refresh {stage.name}", build)
+        self._unchallenged = snapshot.number if alone else None
+        self.recorded |= {job.name: outcome.error for job, outcome in ours}
+
+    def _results(self, outcomes: list[tuple[Job, Outcome]], gone: list[str]) -> list[Change]:
+        stage = self.plan.stage
+        done = [(job, outcome) for job, outcome in outcomes if not outcome.error]
+        if not done and not gone:
+            return []
+        keys = [stage.unit_key(name) for name in gone]
+        changes = []
+        for table in stage.tables:
+            rows = [outcome.rows[table.name] for _, outcome in done if not table.bulk]
+            files = [
+                outcome.files[table.name] for _, outcome in done if table.name in outcome.files
+            ]
+            changes.append(Change(table, keys, pa.concat_tables(rows) if rows else None, files))
+        ledger = UNITS.from_records(
+            {"stage": stage.name, "unit": job.name, "fingerprint": job.fingerprint}
+            for job, _ in done
+        )
+        return [*changes, Change(UNITS, [{"stage": stage.name, "unit": n} for n in gone], ledger)]
+
+    def _failures(
+        self,
+        outcomes: list[tuple[Job, Outcome]],
+        settled: Collection[str],
+        failed: Mapping[str, str],
+    ) -> list[Change]:
+        stage = self.plan.stage.name
+        news = [(job, o.error) for job, o in outcomes if o.error != failed.get(job.name)]
+        cleared = [name for name in (*settled, *(job.name for job, _ in news)) if name in failed]
+        rows = FAILURES.from_records(
+            {**job.unit.key, "stage": stage, "unit": job.name, "error": error}
+            for job, error in news
+            if error
+        )
+        keys = [{"stage": stage, "unit": name} for name in cleared]
+        return [Change(FAILURES, keys, rows)] if keys or len(rows) else []

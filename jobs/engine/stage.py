@@ -1,0 +1,83 @@
+"""What a stage tells the engine: its units of work, what they depend on, and how to do one."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from lake.store.files import Rows
+from lake.store.location import Location
+from lake.store.tables import Key, Table
+
+if TYPE_CHECKING:
+    from lake.jobs.engine.planner import LakeState
+
+
+@dataclass(frozen=True)
+class Unit:
+    key: Key
+    inputs: Mapping[str, Any]
+    """Plain data that identify everything the result depends on."""
+    needs: Mapping[str, Key] = field(default_factory=dict)
+    """The stored rows that the work reads, by table name. `inputs` must account for them."""
+    reads: Mapping[str, int] = field(default_factory=dict)
+    """The size of each file outside the lake that the work reads."""
+    hints: Mapping[str, Any] = field(default_factory=dict)
+    """Plain data that the work uses and that cannot change its result."""
+    problem: str | None = None
+    """Why the unit cannot be done. It is recorded as a failure, and any earlier result stays."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A unit as a worker receives it."""
+
+    location: Location
+    unit: Unit
+    fingerprint: str
+    rows: Mapping[str, Rows]
+    notes: list[str] = field(default_factory=list)
+    """The work may add messages for the user here."""
+
+
+Output = Mapping[str, Iterable[pa.Table]]
+"""Chunks of rows for each of a stage's tables, by name, without the unit's key columns."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    version: int
+    """Raise it with any change to the code that changes results."""
+    key: tuple[str, ...]
+    """The columns that identify a unit. Each of `tables` has them in its own key."""
+    tables: tuple[Table, ...]
+    plan: Callable[[LakeState], Iterable[Unit]]
+    """Lists every unit that should exist. Stored results of any other unit are removed."""
+    run: Callable[[Task], Output]
+    settings: Sequence[Any] = ()
+    """Dataclasses whose values are part of every unit's fingerprint."""
+    batch_size: int = 1
+    recheck: Callable[[LakeState], None] | None = None
+    """Looks at inputs outside the lake before planning, and tells the state what has changed."""
+
+    def unit_name(self, key: Key) -> str:
+        return "/".join(key[name].replace("%", "%25").replace("/", "%2F") for name in self.key)
+
+    def unit_key(self, unit_name: str) -> dict[str, str]:
+        return dict(zip(self.key, map(unquote, unit_name.split("/")), strict=True))
+
+    @cached_property
+    def _recipe(self) -> str:
+        return json.dumps([self.name, self.version, [asdict(rules) for rules in self.settings]])
+
+    def fingerprint(self, unit: Unit) -> str:
+        described = self._recipe + json.dumps(unit.inputs, sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:32]

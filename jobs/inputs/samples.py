@@ -1,0 +1,150 @@
+"""`add samples`: record where a cohort's reads are, and its metadata."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from lake.errors import InputError, first_few
+from lake.formats.cell_types import type_column
+from lake.formats.sample_sheets import Sample, read_samples
+from lake.jobs.inputs.names import check_name
+from lake.jobs.inputs.read_files import describe
+from lake.store.commits import Change, commit
+from lake.store.schemas import METADATA, READ_FILES, SAMPLES
+from lake.store.snapshots import Snapshot, Store
+from lake.store.tables import Table
+
+logger = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+
+def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool) -> None:
+    check_name("cohort", cohort)
+    samples = read_samples(uris)
+    if not samples:
+        raise InputError("give a sample sheet or read files")
+    for sample in samples:
+        check_name(f"{sample.origin}: sample", sample.sample_id)
+    store.location.exists()
+    headers: dict[str, bytes] = {}
+    files = _file_records(store.snapshot(), cohort, samples, headers)
+    metadata = _metadata_records(cohort, samples)
+
+    def build(snapshot: Snapshot) -> list[Change]:
+        stored_files = snapshot.records(READ_FILES, cohort=cohort)
+        if not replace:
+            _refuse_lost_files(samples, stored_files)
+        stored_samples = snapshot.records(SAMPLES, cohort=cohort)
+        subjects = {record["sample_id"]: record["subject"] for record in stored_samples}
+        subjects |= {s.sample_id: s.subject for s in samples if s.names_subject}
+        listed = [
+            {"cohort": cohort, "sample_id": s.sample_id, "subject": subjects.get(s.sample_id)}
+            for s in samples
+        ]
+        return [
+            *_update(SAMPLES, SAMPLES.key, stored_samples, listed),
+            *_update(READ_FILES, SAMPLES.key, stored_files, files),
+            *_update(METADATA, METADATA.key, snapshot.records(METADATA, cohort=cohort), metadata),
+        ]
+
+    build(store.snapshot())  # Any refusal comes now, before anything is written.
+    store.location.create()
+    for content in headers.values():
+        store.location.put_object(content)
+    snapshot = commit(store, "add samples", build)
+
+    total = len(snapshot.read(SAMPLES, cohort=cohort))
+    logger.info("Recorded %d sample(s); cohort %r has %d.", len(samples), cohort, total)
+    if merged := [sample.sample_id for sample in samples if len(sample.runs) > 1]:
+        logger.info("Runs are merged for %s.", first_few(merged))
+    if shared := [uri for uri, n in Counter(file["uri"] for file in files).items() if n > 1]:
+        logger.warning("More than one sample uses %s.", first_few(shared))
+
+
+def _file_records(
+    snapshot: Snapshot, cohort: str, samples: Sequence[Sample], headers: dict[str, bytes]
+) -> list[Record]:
+    known = {
+        (record["sample_id"], record["role"], record["uri"]): record
+        for record in snapshot.records(READ_FILES, cohort=cohort)
+    }
+    records = []
+    for sample in samples:
+        # Numbering runs by their files makes the order of a sheet's rows irrelevant.
+        for number, run in enumerate(sorted(sample.runs, key=lambda r: sorted(r.items())), 1):
+            for role, uri in sorted(run.items()):
+                try:
+                    facts = describe(uri, role, known.get((sample.sample_id, role, uri)), headers)
+                except InputError as error:
+                    raise InputError(f"{error} (sample {sample.sample_id!r})") from error
+                key = {"cohort": cohort, "sample_id": sample.sample_id, "run": number, "role": role}
+                records.append(key | facts)
+    return records
+
+
+def _refuse_lost_files(samples: Sequence[Sample], stored: Iterable[Record]) -> None:
+    """A sample may gain runs. Other reads under its name are more likely another sample."""
+    by_name = {sample.sample_id: sample for sample in samples}
+    for record in stored:
+        sample = by_name.get(record["sample_id"])
+        if sample and record["uri"] not in sample.uris:
+            raise InputError(
+                f"{sample.origin}: sample {sample.sample_id!r} is repeated; cohort "
+                f"{record['cohort']!r} has it from {record['uri']}. List that file too to add a "
+                "run, or give --replace"
+            )
+
+
+def _metadata_records(cohort: str, samples: Sequence[Sample]) -> list[Record]:
+    columns: dict[str, dict[str, str]] = defaultdict(dict)
+    for sample in samples:
+        for name, cell in sample.metadata.items():
+            if name != "subject":
+                kept_as = f"sheet_{name}" if name in SAMPLES.schema.names else name
+                columns[kept_as][sample.sample_id] = cell
+    records = []
+    for name, cells in columns.items():
+        check_name("column", name)
+        column = type_column(name, cells.values())
+        if column.doubt:
+            logger.warning(
+                "Column %r stays text, because %s. Write dates as 2024-01-31 and numbers as "
+                "1234.5, then add the sheet again.",
+                name,
+                column.doubt,
+            )
+        records += [
+            {
+                "cohort": cohort,
+                "sample_id": sample_id,
+                "name": name,
+                "text": cell,
+                "type": column.type if cell in column.values else None,
+                "value": column.values.get(cell),
+            }
+            for sample_id, cell in cells.items()
+        ]
+    return records
+
+
+def _update(
+    table: Table, key: Sequence[str], stored: Iterable[Record], wanted: Iterable[Record]
+) -> list[Change]:
+    """Replace the rows of each `key` value in `wanted`, if they differ from the stored ones."""
+
+    def grouped(records: Iterable[Record]) -> dict[tuple[str, ...], list[Record]]:
+        groups = defaultdict(list)
+        for record in records:
+            groups[tuple(record[name] for name in key)].append(record)
+        return groups
+
+    before = grouped(stored)
+    changed = {values: rows for values, rows in grouped(wanted).items() if before[values] != rows}
+    if not changed:
+        return []
+    remove = [dict(zip(key, values, strict=True)) for values in changed if before[values]]
+    return [Change(table, remove, table.from_records(r for rows in changed.values() for r in rows))]

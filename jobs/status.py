@@ -1,0 +1,74 @@
+"""What a lake holds, and what a refresh would do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lake.jobs.engine.planner import preview
+from lake.jobs.engine.stage import Stage
+from lake.store.connection import query
+from lake.store.schemas import FAILURES
+from lake.store.snapshots import Snapshot
+
+_REFERENCES = """
+    SELECT
+        reference,
+        (SELECT sum(length)::BIGINT FROM contigs c WHERE c.reference = r.reference) AS length,
+        (SELECT count(*) FROM isolates i WHERE i.reference = r.reference) AS isolates,
+        (SELECT count(*) FROM clades c WHERE c.reference = r.reference) AS clades
+    FROM reference_genomes r ORDER BY reference
+"""
+_COHORTS = "SELECT cohort, count(*) AS samples FROM stored_samples GROUP BY ALL ORDER BY ALL"
+_LEFT_OUT = "SELECT reference, genome, reason FROM isolate_quality WHERE NOT included ORDER BY ALL"
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    stage: str
+    current: int
+    """Units that are up to date."""
+    pending: int
+    """Units that a refresh would attempt. The next two counts are among them."""
+    stale: int
+    """Pending units with an earlier result, which stays until it can be replaced."""
+    failed: int
+    read_bytes: int
+    """Bytes of reads that the pending units would fetch."""
+
+
+@dataclass(frozen=True)
+class Status:
+    references: list[dict[str, Any]]
+    cohorts: list[dict[str, Any]]
+    stages: list[StageStatus]
+    left_out: list[dict[str, Any]]
+    failures: list[dict[str, Any]]
+
+
+def stage_statuses(snapshot: Snapshot, stages: Sequence[Stage]) -> list[StageStatus]:
+    return [
+        StageStatus(
+            plan.stage.name,
+            current=plan.current,
+            pending=len(plan.jobs),
+            stale=sum(job.name in plan.stored for job in plan.jobs),
+            failed=sum(job.name in plan.failed for job in plan.jobs),
+            read_bytes=plan.read_bytes,
+        )
+        for plan in preview(snapshot, stages)
+    ]
+
+
+def status(snapshot: Snapshot, stages: Sequence[Stage]) -> Status:
+    def records(text: str) -> list[dict[str, Any]]:
+        return list(query(snapshot, text).to_arrow_table().to_pylist())
+
+    return Status(
+        records(_REFERENCES),
+        records(_COHORTS),
+        stage_statuses(snapshot, stages),
+        records(_LEFT_OUT),
+        snapshot.read(FAILURES).select(["stage", "unit", "error"]).to_pylist(),
+    )

@@ -1,0 +1,101 @@
+"""Giving a column of cells an SQL type, and spelling its values as SQL does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
+
+_MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "missing"}
+    | {f"not {what}" for what in ("applicable", "available", "collected", "provided")}
+)
+_IDENTIFIER = re.compile(r"(^|[\W_])(id|accession|barcode)$")
+_DAY_FORMATS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+)
+_MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?Z?$")
+_MOST_DIGITS = 15  # Longer whole numbers are identifiers, and a double would round them.
+
+
+class TypedColumn(NamedTuple):
+    type: str
+    values: dict[str, str]
+    """The value of each cell that is not missing."""
+    doubt: str | None = None
+    """Why the column stays text, if it could be read in two ways."""
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def type_column(name: str, cells: Collection[str]) -> TypedColumn:
+    """Find the one reading that fits every cell. A column that has none, or several, is text.
+
+    >>> type_column("bmi", ["21,5", "NA", "30"])
+    TypedColumn(type='DOUBLE', values={'21,5': '21.5', '30': '30'}, doubt=None)
+    >>> type_column("visit", ["01/02/2024"]).doubt
+    "'01/02/2024' could be 2024-02-01 or 2024-01-02"
+    """
+    present = sorted({cell for cell in cells if not is_missing(cell)})
+    text = TypedColumn("VARCHAR", {cell: cell for cell in present})
+    if not present or _IDENTIFIER.search(name):
+        return text
+    for kind, spellings in _READERS.items():
+        readings = [values for read in spellings if (values := _read_all(read, present))]
+        if not readings:
+            continue
+        # A lone point is a decimal point unless the column shows otherwise.
+        if kind == "DOUBLE" and not any("," in cell for cell in present):
+            readings = readings[:1]
+        for cell in present:
+            if len(meanings := dict.fromkeys(values[cell] for values in readings)) > 1:
+                return text._replace(doubt=f"{cell!r} could be {' or '.join(meanings)}")
+        if kind == "DOUBLE" and all(map(_is_whole, readings[0].values())):
+            kind = "BIGINT"
+        return TypedColumn(kind, readings[0])
+    return text
+
+
+def _read_all(read: Callable[[str], str], cells: Collection[str]) -> dict[str, str] | None:
+    try:
+        return {cell: read(cell) for cell in cells}
+    except ValueError:
+        return None
+
+
+def _is_whole(value: str) -> bool:
+    return bool(re.fullmatch(rf"-?\d{{1,{_MOST_DIGITS}}}", value))
+
+
+def _number(point: str, thousands: str, cell: str) -> str:
+    """Leading zeros make a cell an identifier, not a number."""
+    cell = re.sub("[\u00a0\u202f]", " ", cell).replace("\u2212", "-")
+    whole = rf"0|[1-9]\d{{0,{_MOST_DIGITS - 1}}}|[1-9]\d{{0,2}}([{thousands}]\d{{3}}){{1,4}}"
+    pattern = rf"[-+]?(({whole})([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d{{1,2}})?"
+    if not re.fullmatch(pattern, cell, re.ASCII):
+        raise ValueError(cell)
+    return f"{Decimal(re.sub(f'[{thousands}]', '', cell).replace(point, '.')):f}"
+
+
+def _truth(cell: str) -> str:
+    if cell.lower() not in ("true", "false"):
+        raise ValueError(cell)
+    return cell.lower()
+
+
+def _day(spelling: str, cell: str) -> str:
+    return datetime.strptime(_MIDNIGHT.sub("", cell), spelling).date().isoformat()
+
+
+_READERS: dict[str, list[Callable[[str], str]]] = {
+    "DOUBLE": [partial(_number, ".", ", '"), partial(_number, ",", ". '")],
+    "BOOLEAN": [_truth],
+    "DATE": [partial(_day, spelling) for spelling in _DAY_FORMATS],
+}

@@ -1,0 +1,164 @@
+"""Samples and their runs, from a sheet or from the names of read files."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lake.errors import InputError
+from lake.formats import alignments, fastq, sources
+from lake.formats.cell_types import is_missing
+from lake.formats.sheets import Row, plain_heading, read_sheet
+
+Run = dict[str, str]
+"""The URI in each of a run's roles: fastq_1 and perhaps fastq_2, or bam."""
+
+_ROLES = {
+    "sample_id": ("sampleid", "sample", "samplename", "id"),
+    "fastq_1": ("fastq1", "fq1", "read1", "reads1", "r1", "fastq"),
+    "fastq_2": ("fastq2", "fq2", "read2", "reads2", "r2"),
+    "bam": ("bam", "cram", "sam"),
+}
+_SUBJECT_HEADINGS = ("subject", "subjectid", "hostsubjectid", "subjectnumber")
+_RUN_HEADINGS = ("run", "runid", "runaccession", "lane")
+_MATE_SUFFIX = re.compile(r"(.+?)(?:[._-]R|[._]read|[._])([12])(?:_(\d{3}))?", re.I)
+
+
+@dataclass
+class Sample:
+    sample_id: str
+    origin: str
+    """Where it was given, for messages."""
+    runs: list[Run] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def names_subject(self) -> bool:
+        return any(plain_heading(name) in _SUBJECT_HEADINGS for name in self.metadata)
+
+    @property
+    def subject(self) -> str | None:
+        cell = _cell(self.metadata, _SUBJECT_HEADINGS)
+        return None if is_missing(cell) else cell
+
+    @property
+    def uris(self) -> list[str]:
+        return [uri for run in self.runs for uri in run.values()]
+
+
+def read_samples(uris: Sequence[str]) -> list[Sample]:
+    """Read any mix of sheets and read files. A sample may come from only one of them."""
+    bare = [u for u in uris if sources.split_name(u, fastq.ENDINGS + alignments.ENDINGS)[1]]
+    found = _from_file_names(bare)
+    for sheet in sorted(set(uris) - set(bare)):
+        found += _from_sheet(sheet)
+    origins: dict[str, str] = {}
+    for sample in found:
+        if sample.sample_id in origins:
+            raise InputError(
+                f"{sample.origin}: sample {sample.sample_id!r} is repeated; it also comes from "
+                f"{origins[sample.sample_id]}"
+            )
+        origins[sample.sample_id] = sample.origin
+    return found
+
+
+def _from_file_names(uris: Sequence[str]) -> list[Sample]:
+    samples = []
+    runs: dict[str, dict[str, Run]] = defaultdict(lambda: defaultdict(dict))
+    for uri in uris:
+        name, ending = sources.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)
+        if ending in alignments.ENDINGS:
+            samples.append(Sample(name, uri, [{"bam": uri}]))
+            continue
+        # A file without a mate suffix, beside a pair, holds the sample's unpaired reads.
+        role, part = "fastq_1", "unpaired"
+        if suffixed := _MATE_SUFFIX.fullmatch(name):
+            name, role, part = suffixed[1], f"fastq_{suffixed[2]}", suffixed[3] or ""
+        if role in (run := runs[name][part]):
+            raise InputError(
+                f"{uri}: sample {name!r} is repeated; it also comes from {run[role]}. "
+                "Use a sheet to merge runs"
+            )
+        run[role] = uri
+    for name, parts in runs.items():
+        for run in parts.values():
+            if "fastq_1" not in run:
+                raise InputError(
+                    f"{run['fastq_2']}: is named as a second mate, and no first mate was given. "
+                    "Use a sheet to name samples freely"
+                )
+        ordered = [parts[part] for part in sorted(parts)]
+        samples.append(Sample(name, ordered[0]["fastq_1"], ordered))
+    return samples
+
+
+def _from_sheet(uri: str) -> list[Sample]:
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for row in read_sheet(uri, _ROLES, required=[["sample_id"], ["fastq_1", "bam"]]):
+        if not row.fields["sample_id"]:
+            raise InputError(f"{uri}: line {row.line} has no sample_id")
+        rows[row.fields["sample_id"]].append(row)
+    return [_merge_rows(uri, sample_id, its_rows) for sample_id, its_rows in rows.items()]
+
+
+def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row]) -> Sample:
+    """Rows with one name are runs of one sample, unless they look like two samples."""
+    sample = Sample(sample_id, f"{uri}: line {rows[0].line}")
+    labels = {_cell(row.others, _RUN_HEADINGS) for row in rows}
+    labelled = len(labels) == len(rows) and "" not in labels
+
+    def repeated(row: Row, how: str) -> InputError:
+        return InputError(f"{uri}: line {row.line}: sample {sample_id!r} is repeated, {how}")
+
+    advice = "; if the rows are runs of one sample, name them in a `run` column"
+    for row in rows:
+        for run in _runs(uri, row):
+            if again := set(run.values()) & set(sample.uris):
+                raise repeated(row, f"with the same file {again.pop()}")
+            if row is not rows[0] and not labelled and "bam" in run | sample.runs[0]:
+                raise repeated(row, f"with another file{advice}")
+            sample.runs.append(run)
+        for name, cell in row.others.items():
+            known = sample.metadata.get(name, "")
+            if is_missing(known):
+                sample.metadata[name] = cell
+            elif not is_missing(cell) and cell != known and cell not in known.split(";"):
+                if plain_heading(name) in _SUBJECT_HEADINGS:
+                    raise repeated(row, f"with another subject: {known!r}, then {cell!r}")
+                if not labelled:
+                    raise repeated(row, f"with another {name}: {known!r}, then {cell!r}{advice}")
+                sample.metadata[name] = f"{known};{cell}"
+    return sample
+
+
+def _runs(uri: str, row: Row) -> list[Run]:
+    """A cell may list several runs' files, separated by semicolons."""
+    files = {
+        role: [sources.beside(uri, part.strip()) for part in cell.split(";") if part.strip()]
+        for role, cell in row.fields.items()
+        if role != "sample_id" and not is_missing(cell) and cell != "-"
+    }
+    where = f"{uri}: line {row.line}"
+    if set(files) not in ({"fastq_1"}, {"fastq_1", "fastq_2"}, {"bam"}) or not all(files.values()):
+        given = " and ".join(files) or "no reads"
+        raise InputError(
+            f"{where}: sample {row.fields['sample_id']!r} has {given}; "
+            "give fastq_1, fastq_1 and fastq_2, or bam"
+        )
+    if len({len(uris) for uris in files.values()}) > 1:
+        raise InputError(f"{where}: fastq_1 and fastq_2 list different numbers of files")
+    runs = [dict(zip(files, uris, strict=True)) for uris in zip(*files.values(), strict=True)]
+    for run in runs:
+        if run.get("fastq_2", "") == run.get("fastq_1"):
+            raise InputError(f"{where}: fastq_1 and fastq_2 are the same file")
+        if "fastq_1" in run and sources.split_name(run["fastq_1"], alignments.ENDINGS)[1]:
+            raise InputError(f"{where}: {run['fastq_1']} is aligned; put it in a `bam` column")
+    return runs
+
+
+def _cell(cells: dict[str, str], headings: Sequence[str]) -> str:
+    by_heading = {plain_heading(name): cell for name, cell in cells.items()}
+    return next((by_heading[heading] for heading in headings if heading in by_heading), "")

@@ -1,0 +1,116 @@
+"""The one reader of users' tables, as people and spreadsheets save them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from lake.errors import InputError, first_few
+from lake.formats import sources
+
+MAX_BYTES = 200 * 10**6
+_SEPARATORS = ",\t;| "
+_LINES_ABOVE_HEADER = 100
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    fields: dict[str, str]
+    """The cells that have a role, by role. A role without a column is empty."""
+    others: dict[str, str]
+    """The remaining cells, by their heading in lower case."""
+
+
+def plain_heading(heading: str) -> str:
+    """
+    >>> plain_heading("#Sample ID"), plain_heading("Subject.ID")
+    ('sampleid', 'subjectid')
+    """
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def read_sheet(
+    uri: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
+) -> list[Row]:
+    """Read a delimited table whose header is found by its column names.
+
+    `roles` gives the plain headings that each role goes by, best first. The header is the first
+    line that, split at one of the usual separators, has one role from each group in `required`.
+    """
+    if sources.split_name(uri, (".xlsx", ".xls", ".ods"))[1]:
+        raise InputError(f"{uri}: is a workbook; save the sheet as CSV UTF-8")
+    text = sources.read_text(uri, MAX_BYTES)
+    separator, header_line, headings = _find_header(uri, text, roles, required)
+    places = _places(headings, roles)
+    names = [" ".join(heading.lower().split()) for heading in headings]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{uri}: more than one column is headed {first_few(repeated)}")
+    others = {place: name for place, name in enumerate(names) if place not in places.values()}
+
+    rows = []
+    for line, cells in _split(uri, text, separator, skip=header_line):
+        filled = [cell for cell in cells if cell]
+        is_comment = len(filled) == 1 and filled[0].startswith("#")
+        if not filled or is_comment or cells == headings:
+            continue
+        if any(cells[len(headings) :]):
+            raise InputError(
+                f"{uri}: line {line} has {len(cells)} cells and the header has {len(headings)}; "
+                f"put quotes around any cell with {separator!r} in it"
+            )
+        cells += [""] * (len(headings) - len(cells))
+        fields = {role: cells[places[role]] if role in places else "" for role in roles}
+        rest = {
+            name or f"column_{place + 1}": cells[place]
+            for place, name in others.items()
+            if name or cells[place]
+        }
+        rows.append(Row(line, fields, rest))
+    if not rows:
+        raise InputError(f"{uri}: has a header and no rows")
+    return rows
+
+
+def _find_header(
+    uri: str, text: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
+) -> tuple[str, int, list[str]]:
+    lines = list(itertools.islice(io.StringIO(text, newline=""), _LINES_ABOVE_HEADER))
+    # Spaces come last, or a title such as "Sample list with BAM paths" would be a header.
+    for separators in (_SEPARATORS[:-1], _SEPARATORS[-1]):
+        for number, line in enumerate(lines, 1):
+            for separator in separators:
+                try:
+                    _, headings = next(_split(uri, line, separator))
+                except (InputError, StopIteration):
+                    continue
+                places = _places(headings, roles)
+                if all(any(role in places for role in group) for group in required):
+                    return separator, number, headings
+    wanted = " and ".join(" or ".join(group) for group in required)
+    first = next((line.strip() for line in lines if line.strip()), "")
+    raise InputError(f"{uri}: no header line has the columns {wanted}; it starts {first[:80]!r}")
+
+
+def _places(headings: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    plain = [plain_heading(heading) for heading in headings]
+    found = {role: [name for name in names if name in plain] for role, names in roles.items()}
+    return {role: plain.index(names[0]) for role, names in found.items() if names}
+
+
+def _split(uri: str, text: str, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
+    lines = itertools.islice(io.StringIO(text, newline=""), skip, None)
+    # Strict, or a quote that is never closed would swallow the rest of the file.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = skip + 1
+    try:
+        for cells in reader:
+            yield start, [cell.strip() for cell in cells]
+            start = skip + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{uri}: line {start} has a stray or unclosed quote ({error})") from error

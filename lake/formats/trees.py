@@ -1,0 +1,133 @@
+"""Newick and NEXUS."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+from collections import Counter
+
+import dendropy
+import numpy as np
+
+from lake.errors import InputError, first_few
+from lake.formats import sources
+from lake.kernels.phylogeny import Tree
+
+MAX_BYTES = 100 * 10**6
+MAX_INTERNAL_NODES = 200_000
+
+_NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
+# The last of IQ-TREE's "SH-aLRT/UFBoot", or a BEAST or MrBayes annotation.
+_SUPPORT_LABEL = re.compile(rf"(?:.*/)?({_NUMBER})")
+_SUPPORT_COMMENT = re.compile(rf"[&,](?:posterior|prob|label|support)=\"?({_NUMBER})")
+
+
+def read_tree_text(uri: str) -> str:
+    return sources.read_text(uri, MAX_BYTES)
+
+
+def parse_tree(text: str, source: str) -> Tree:
+    """Parse a file of one tree. It is rooted if its root has two children, or it says so.
+
+    >>> tree = parse_tree("((a_1:1,'b c':2)95:3,d:4,e:5);", "example")
+    >>> tree.tip_names, tree.support[1], tree.rooted
+    (['a_1', 'b c', 'd', 'e'], np.float64(0.95), False)
+    """
+    parsed = _parse(text.strip(), source)
+    nodes = list(parsed.preorder_node_iter())
+    place = {id(node): index for index, node in enumerate(nodes)}
+    names = tuple(_name(node) if node.is_leaf() else "" for node in nodes)
+    tips = Counter(name for name, node in zip(names, nodes, strict=True) if node.is_leaf())
+    if "" in tips:
+        raise InputError(f"{source}: a tip has no name")
+    if repeated := [name for name, count in tips.items() if count > 1]:
+        raise InputError(f"{source}: more than one tip is named {first_few(repeated)}")
+
+    support = np.array([_support(node) for node in nodes])
+    # Probabilities, percentages, or counts out of 1,000 replicates.
+    highest = np.nanmax(support, initial=0)
+    support /= next((scale for scale in (1, 100, 1000) if highest <= scale), np.nan)
+    two_sided = len(parsed.seed_node.child_nodes()) == 2
+    return Tree(
+        np.array([place.get(id(node.parent_node), -1) for node in nodes]),
+        np.array([node.edge.length for node in nodes], float),
+        support,
+        names,
+        rooted=two_sided if parsed.is_rooted is None else parsed.is_rooted,
+    )
+
+
+def _parse(text: str, source: str) -> dendropy.Tree:
+    internal_nodes = text.count("(")
+    if internal_nodes > MAX_INTERNAL_NODES:
+        raise InputError(f"{source}: more than the limit of {MAX_INTERNAL_NODES:,} internal nodes")
+    if not internal_nodes:
+        raise InputError(f"{source}: not a Newick or NEXUS tree")
+    nexus = text[:6].upper() == "#NEXUS"
+    # DendroPy recurses once for each level of the tree.
+    usual_limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(usual_limit + internal_nodes)
+    try:
+        trees = dendropy.TreeList.get(
+            data=text if text.endswith(";") else text + ";",
+            schema="nexus" if nexus else "newick",
+            taxon_namespace=dendropy.TaxonNamespace(is_case_sensitive=True),
+            case_sensitive_taxon_labels=True,
+            preserve_underscores=True,
+            extract_comment_metadata=False,
+            # Only NEXUS needs taxa, to translate numbers. Plain labels are faster.
+            suppress_leaf_node_taxa=not nexus,
+        )
+    except (dendropy.utility.error.DataParseError, ValueError) as error:
+        cause = getattr(error, "message", str(error)).splitlines()[0]
+        raise InputError(f"{source}: not a Newick or NEXUS tree: {cause}") from error
+    finally:
+        sys.setrecursionlimit(usual_limit)
+    if len(trees) != 1:
+        raise InputError(f"{source}: has {len(trees)} trees; give a file with one")
+    return trees[0]
+
+
+def _name(node: dendropy.Node) -> str:
+    return str((node.taxon.label if node.taxon else node.label) or "")
+
+
+def _support(node: dendropy.Node) -> float:
+    if node.is_leaf():
+        return math.nan
+    found = _SUPPORT_LABEL.fullmatch(node.label or "")
+    found = found or _SUPPORT_COMMENT.search(",".join(node.comments))
+    return float(found[1]) if found else math.nan
+
+
+def format_newick(tree: Tree) -> str:
+    """
+    >>> format_newick(parse_tree("((a:1,'it''s':2)95:3,d:4);", "example"))
+    "((a:1,'it''s':2)0.95:3,d:4);"
+    """
+    parts: list[str] = []
+    open_nodes: list[int] = []
+
+    def branch(node: int) -> str:
+        return "" if math.isnan(tree.length[node]) else f":{tree.length[node]:.10g}"
+
+    def close() -> None:
+        node = open_nodes.pop()
+        support = "" if math.isnan(tree.support[node]) else f"{tree.support[node]:g}"
+        parts.append(f"){support}{branch(node)}")
+
+    for node, name in enumerate(tree.names):
+        while open_nodes and open_nodes[-1] != tree.parent[node]:
+            close()
+        if tree.parent[node] != node - 1:
+            parts.append(",")
+        if name:
+            plain = re.fullmatch(r"[A-Za-z0-9_.#|-]+", name)
+            parts.append((name if plain else "'" + name.replace("'", "''") + "'") + branch(node))
+        else:
+            parts.append("(")
+            open_nodes.append(node)
+    while open_nodes:
+        close()
+    return "".join(parts) + ";"

@@ -1,0 +1,52 @@
+"""Naming clades so that a name never passes to another lineage."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Lineage(NamedTuple):
+    """What a name stood for: the genomes inside the clade, and those known to be outside it."""
+
+    inside: frozenset[str]
+    outside: frozenset[str]
+
+
+def name_clades(
+    members: Sequence[frozenset[str]],
+    parents: Sequence[int | None],
+    genomes: frozenset[str],
+    earlier: Mapping[str, Lineage],
+) -> list[str]:
+    """Name clades that are listed parents first.
+
+    An earlier name goes to the smallest clade that holds all of its genomes that are still in
+    use, provided that it holds none that were outside. Any other clade gets the first number
+    below its parent that was never given.
+
+    >>> first, second = frozenset("abc"), frozenset("def")
+    >>> earlier = {"C.1": Lineage(second, first)}
+    >>> name_clades([first, second | {"g"}], [None, None], frozenset("abcdefg"), earlier)
+    ['C.2', 'C.1']
+    """
+    names: dict[int, str] = {}
+    by_size = sorted(range(len(members)), key=lambda clade: len(members[clade]))
+    # If two names fit one clade, the better attested one takes it.
+    for name, lineage in sorted(
+        earlier.items(), key=lambda item: (-len(item[1].inside) - len(item[1].outside), item[0])
+    ):
+        remaining = lineage.inside & genomes
+        smallest = next((clade for clade in by_size if remaining <= members[clade]), None)
+        if remaining and smallest is not None and members[smallest].isdisjoint(lineage.outside):
+            names.setdefault(smallest, name)
+
+    taken = set(earlier)
+    for clade, parent in enumerate(parents):
+        if clade not in names:
+            stem = "C" if parent is None else names[parent]
+            candidates = (f"{stem}.{number}" for number in itertools.count(1))
+            names[clade] = next(name for name in candidates if name not in taken)
+            taken.add(names[clade])
+    return [names[clade] for clade in range(len(members))]

@@ -1,0 +1,80 @@
+"""From a sample's base counts at marker sites to the evidence that the clade model reads."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lake.kernels.sequences import Codes, Integers, N, Reals
+
+# Until a sample's reads outweigh this many imagined ones, its error rate stays near the usual.
+_USUAL_ERROR_RATE, _IMAGINED_READS = 0.001, 1000
+
+
+class Evidence(NamedTuple):
+    """The distinct (hits, depth) pairs among a clade's covered markers."""
+
+    hits: Integers
+    """Reads with the clade's allele."""
+    depths: Integers
+    weights: Reals
+    """How many independent markers the pair stands for."""
+
+
+def marker_weights(sites: Integers, read_length: float) -> Reals:
+    """One over the number of markers expected on a read that covers each of the sorted `sites`.
+
+    Markers on one read are not independent, so a cluster counts little more than a lone marker.
+
+    >>> marker_weights(np.array([0, 50, 1000]), 100).round(2)
+    array([0.67, 0.67, 1.  ])
+    """
+    # A read over site s also covers site t with probability 1 - |s - t| / read_length.
+    here = np.arange(len(sites))
+    low = np.searchsorted(sites, sites - read_length, side="right")
+    high = np.searchsorted(sites, sites + read_length, side="left")
+    total = np.concatenate([[0], np.cumsum(sites)])
+    before = (here - low) * sites - (total[here] - total[low])
+    after = (total[high] - total[here]) - (high - here) * sites
+    return np.asarray(1 / (high - low - (before + after) / read_length))
+
+
+def summarise(hits: Integers, depths: Integers, weights: Reals) -> Evidence:
+    covered = depths > 0
+    base = int(depths.max(initial=0)) + 1
+    pairs, which = np.unique(depths[covered] * base + hits[covered], return_inverse=True)
+    return Evidence(pairs % base, pairs // base, np.bincount(which, weights[covered]).astype(float))
+
+
+def ordinary_depth(depths: Integers) -> NDArray[np.bool_]:
+    """Mark the sites that are not far deeper than the sample's typical site.
+
+    Reads of other species pile up on conserved genes and mobile elements, and say nothing about
+    this species' strains. The typical depth comes from the median or, in a shallow sample, from
+    the share of sites covered; neither is moved by a pile.
+
+    >>> ordinary_depth(np.array([0, 0, 1, 0, 2, 0, 0, 80]))
+    array([ True,  True,  True,  True,  True,  True,  True, False])
+    """
+    typical = float(np.median(depths))
+    if typical < 1:
+        typical = -np.log1p(-np.mean(depths > 0))
+    return depths <= 3 * typical + 5 * np.sqrt(typical) + 2
+
+
+def error_rate(counts: Integers, reference: Codes, alleles: Codes) -> float:
+    """Estimate how often a base is misread as one particular other base.
+
+    `counts` is [markers, 4]. Where a marker differs from the reference, strains have one of those
+    two alleles, and the other two can only be errors.
+    """
+    usable = (alleles != reference) & (reference != N)
+    counts, rows = counts[usable], np.arange(usable.sum())
+    depths = counts.sum(axis=1)
+    errors = depths - counts[rows, alleles[usable]] - counts[rows, reference[usable]]
+    # Many reads of a third allele are a strain, not errors.
+    plain = errors <= 1 + 0.1 * depths
+    imagined = _USUAL_ERROR_RATE * _IMAGINED_READS
+    return float((errors[plain].sum() / 2 + imagined) / (depths[plain].sum() + _IMAGINED_READS))
