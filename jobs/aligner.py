@@ -55,7 +55,7 @@ def align_reads(
         is_long = len(records) == 1 and len(records[0]) > _LONGEST_SHORT_READ
         aligner = _index(reference, "map-ont") if is_long else short
         name = fragment_name(records[0])
-        best = {}
+        best: dict[int, mappy.Alignment] = {}
         for hit in aligner.map(*(record.sequence for record in records), name=name, buf=buffer):
             if hit.is_primary:  # Later primary hits of a read are its supplementary ones.
                 best.setdefault(hit.read_num, hit)

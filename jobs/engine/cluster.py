@@ -127,7 +127,9 @@ def _main_module_hidden() -> Iterator[None]:
     No task comes from that script, so it needs no `if __name__ == "__main__"` guard.
     """
     main = vars(sys.modules["__main__"])
-    saved = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    saved: dict[str, object] = {
+        name: main[name] for name in ("__file__", "__spec__") if name in main
+    }
     main.pop("__file__", None)
     main["__spec__"] = None
     try:

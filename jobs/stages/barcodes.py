@@ -127,8 +127,12 @@ def _read_differences(task: Task, reference: Genome) -> dict[str, Differences]:
     genomes = dict.fromkeys(sorted(task.unit.inputs["genomes"]), nothing)
     for chunk in task.rows[schemas.ISOLATE_CALLS.name].chunks():
         name = chunk["genome"][0].as_py()
-        more = sites_of(reference, chunk), chunk["length"].to_numpy(), codes_of(chunk["allele"])
-        genomes[name] = Differences(*map(np.concatenate, zip(genomes[name], more, strict=True)))
+        sites, lengths, alleles = genomes[name]
+        genomes[name] = Differences(
+            np.append(sites, sites_of(reference, chunk)),
+            np.append(lengths, chunk["length"].to_numpy()),
+            np.append(alleles, codes_of(chunk["allele"])),
+        )
     return genomes
 
 

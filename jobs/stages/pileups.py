@@ -136,7 +136,7 @@ def base_counts(rows: pa.Table, reference: Codes) -> Integers:
     """[rows, 4] Each base's count over both strands, from stored rows and their `ref` as codes."""
 
     def both_strands(prefix: str) -> Integers:
-        return np.sum([rows[f"{prefix}_{strand}"].to_numpy() for strand in _STRANDS], axis=0)
+        return np.asarray(sum(rows[f"{prefix}_{strand}"].to_numpy() for strand in _STRANDS))
 
     counts = np.stack([both_strands(f"alt_{base}") for base in "acgt"], axis=1)
     matches = both_strands("depth") - counts.sum(axis=1)

@@ -41,7 +41,8 @@ def called_fraction(genome: Differences, reference_length: int) -> float:
 def snv_sites(genome: Differences) -> Integers:
     called = genome.alleles != N
     starts, lengths = genome.sites[called], genome.lengths[called]
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(shifts + np.arange(len(shifts)))
 
 
 def align_core(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -60,8 +61,8 @@ def ordinary_depth(depths: Integers) -> NDArray[np.bool_]:
     """
     typical = float(np.median(depths))
     if typical < 1:
-        typical = -np.log1p(-np.mean(depths > 0))
-    return depths <= 3 * typical + 5 * np.sqrt(typical) + 2
+        typical = -math.log1p(-np.mean(depths > 0))
+    return depths <= 3 * typical + 5 * math.sqrt(typical) + 2
 
 
 def error_rate(counts: Integers, reference: Codes, alleles: Codes) -> float:

@@ -30,7 +30,7 @@ class DataFile:
     """The least value of each key column. A partition column has only one value."""
     highest: dict[str, Any]
 
-    def partition(self, table: Table) -> dict[str, str]:
+    def partition(self, table: Table) -> dict[str, Any]:
         return {name: self.lowest[name] for name in table.partition_by}
 
 
@@ -62,6 +62,8 @@ def write_file(location: Location, table: Table, chunks: Iterable[pa.Table]) -> 
             use_dictionary=[name for name in table.file_schema.names if name not in ascending],
             column_encoding=dict.fromkeys(ascending, "DELTA_BINARY_PACKED"),
             store_schema=False,
+            # A mostly-zero column compresses to less than the headers of many small pages.
+            max_rows_per_page=1 << 20,
         ) as writer:
             for chunk in itertools.chain([first], filled):
                 writer.write_table(chunk.select(table.file_schema.names))

@@ -1,0 +1,29 @@
+# uv manages the environment. If it is missing, it is installed into .tools/ and nowhere else.
+UV := $(or $(shell command -v uv),$(CURDIR)/.tools/uv/bin/uv)
+RUN := "$(UV)" run --frozen
+export PATH := $(PATH):$(CURDIR)/.tools/minio/bin
+
+.PHONY: install demo test lint docs
+
+install:
+	@test -x "$(UV)" \
+		|| python3 -m pip install --quiet --target .tools/uv uv \
+		|| (curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL=.tools/uv/bin sh)
+	@"$(UV)" sync --frozen || { \
+		echo '#include <zlib.h>' | $(CC) -E - >/dev/null 2>&1 \
+			|| echo "mappy needs zlib's headers: install zlib1g-dev or zlib-devel" >&2; \
+		exit 1; }
+
+demo: install
+	$(RUN) strainlake demo
+
+test: install
+	$(RUN) pytest
+
+lint: install
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy lake benchmarks
+
+docs: install
+	$(RUN) python -m lake.store.reference > docs/tables.md

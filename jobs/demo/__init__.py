@@ -1,0 +1,1 @@
+"""`strainlake demo`: simulated inputs with a known truth, through the real pipeline."""

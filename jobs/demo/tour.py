@@ -1,0 +1,126 @@
+"""Running the demo, and showing its calls beside the truth."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from lake.errors import InputError, LakeError
+from lake.jobs.api import Lake
+from lake.jobs.cli.display import table
+from lake.jobs.demo import study
+
+logger = logging.getLogger(__name__)
+
+REFERENCE = "demo"
+_SAMPLES_SHOWN = 5
+_ASSOCIATION = """\
+select cohort, condition, count(*) as samples, count_if(status = 'present')::int as carriers
+from clade_calls join samples using (cohort, sample_id)
+where clade = '{clade}' group by all order by all"""
+_QUERIES = (
+    "select * from clades order by clade",
+    "select cohort, sample_id, clade, novel_abundance, divergence from clade_calls "
+    "where novel_abundance > 0",
+    "select pos, ref, a, c, g, t from pileups "
+    "where cohort = 'north' and sample_id = 'S01' and pos between 1000 and 1010",
+)
+
+
+def run_demo(lake: Lake) -> None:
+    _refuse_real_lake(lake)
+    with tempfile.TemporaryDirectory(prefix="strainlake-") as folder:
+        logger.info("Simulating a species and two cohorts.")
+        inputs = study.write_study(Path(folder))
+        lake.add_reference(REFERENCE, inputs.reference, inputs.assemblies, replace=True)
+        for cohort, sheet in inputs.sheets.items():
+            lake.add_samples(cohort, sheet, replace=True)
+        logger.info("Refreshing. The first run also compiles the kernels.")
+        if lake.refresh().failed:
+            raise LakeError("the demo's refresh had failures")
+
+    clade_of = _clade_of_each_lineage(lake)
+    rows = _truth_beside_calls(lake, inputs, clade_of)
+    shown = set(list(inputs.truth)[:_SAMPLES_SHOWN])
+    print(f"\nTruth and calls for the first {_SAMPLES_SHOWN} samples, less the true absences:\n")
+    print(table([r for r in rows if (r["cohort"], r["sample"]) in shown and _is_of_interest(r)]))
+    print(
+        f"\nThe novel lineage has no isolate, and lacks {study.NOVEL_DIVERGENCE:.0%} of "
+        f"{study.NOVEL_RELATIVE_OF}'s markers: that is its true divergence."
+    )
+
+    right = sum((row["truth"] > 0) == (row["status"] == "present") for row in rows)
+    errors = [abs(row["truth"] - row["abundance"]) for row in rows if row["truth"]]
+    print(
+        f"Over all {len(inputs.truth)} samples, {right} of {len(rows)} calls are right about "
+        f"presence.\nThe mean abundance error of true lineages is {sum(errors) / len(errors):.3f}."
+    )
+
+    association = _ASSOCIATION.format(clade=clade_of[study.PLANTED])
+    print(
+        f"\nThe planted association: a case carries {study.PLANTED} (clade "
+        f"{clade_of[study.PLANTED]}) with probability {study.CARRIAGE['case']},\n"
+        f"and a control with {study.CARRIAGE['control']}. The lake finds:\n"
+    )
+    print(table(_records(lake, association)))
+    print("\nQueries to try:")
+    for query in (association, *_QUERIES):
+        print(f'\n  strainlake --lake {shlex.quote(lake.uri)} sql "{" ".join(query.split())}"')
+
+
+def _refuse_real_lake(lake: Lake) -> None:
+    if lake.exists():
+        held = lake.status()
+        references = {record["reference"] for record in held.references}
+        cohorts = {record["cohort"] for record in held.cohorts}
+        if (references or cohorts) and (references != {REFERENCE} or cohorts - set(study.COHORTS)):
+            raise InputError(f"{lake.uri}: holds other data; give the demo a new --lake")
+
+
+def _records(lake: Lake, query: str) -> list[dict[str, Any]]:
+    return list(lake.sql(query).to_arrow_table().to_pylist())
+
+
+def _clade_of_each_lineage(lake: Lake) -> dict[str, str]:
+    """Match lineages to the clades that hold their isolates and no others."""
+    found = lake.sql(
+        "select min(split_part(genome, '_', 1)), clade from clade_members "
+        "group by clade having count(distinct split_part(genome, '_', 1)) = 1"
+    )
+    return dict(found.fetchall())
+
+
+def _truth_beside_calls(
+    lake: Lake, inputs: study.Study, clade_of: dict[str, str]
+) -> list[dict[str, Any]]:
+    calls = {
+        (c["cohort"], c["sample_id"], c["clade"]): c for c in _records(lake, "from clade_calls")
+    }
+    rows = []
+    for (cohort, sample_id), shares in inputs.truth.items():
+        for lineage in study.LINEAGES:
+            call = calls[cohort, sample_id, clade_of[lineage]]
+            has_relative = lineage == study.NOVEL_RELATIVE_OF and study.NOVEL in shares
+            rows.append(
+                {
+                    "cohort": cohort,
+                    "sample": sample_id,
+                    "lineage": lineage,
+                    "clade": call["clade"],
+                    "status": call["status"],
+                    "truth": shares.get(lineage, 0.0),
+                    "abundance": call["abundance"],
+                    "95% interval": f"{call['abundance_low']:.2f}-{call['abundance_high']:.2f}",
+                    "true novel": shares[study.NOVEL] if has_relative else None,
+                    "novel": call["novel_abundance"] or None,
+                    "divergence": call["divergence"] if call["novel_abundance"] else None,
+                }
+            )
+    return rows
+
+
+def _is_of_interest(row: dict[str, Any]) -> bool:
+    return bool(row["truth"] or row["true novel"] or row["status"] != "absent")
