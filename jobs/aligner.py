@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import mappy
@@ -17,6 +18,7 @@ from lake.kernels.base_calls import Block
 from lake.kernels.sequences import Genome, decode, reverse_complement
 
 _LONGEST_SHORT_READ = 1000
+_MAX_INSERT = 800  # As in minimap2's short-read preset.
 
 
 @lru_cache(maxsize=2)
@@ -55,16 +57,32 @@ def align_reads(
         is_long = len(records) == 1 and len(records[0]) > _LONGEST_SHORT_READ
         aligner = _index(reference, "map-ont") if is_long else short
         name = fragment_name(records[0])
-        best: dict[int, mappy.Alignment] = {}
-        for hit in aligner.map(*(record.sequence for record in records), name=name, buf=buffer):
-            if hit.is_primary:  # Later primary hits of a read are its supplementary ones.
-                best.setdefault(hit.read_num, hit)
-        kept = [_read(records[n - 1], hit, name) for n, hit in best.items() if hit.mapq >= min_mapq]
+        hits = aligner.map(*(record.sequence for record in records), name=name, buf=buffer)
+        best = _representatives([hit for hit in hits if hit.is_primary])
+        kept = [_read(records[hit.read_num - 1], hit, name) for hit in best if hit.mapq >= min_mapq]
         if len(kept) < len(records):
             dropped["unmapped"] += len(records) - len(best)
             dropped["low_mapq"] += len(best) - len(kept)
         if kept:
             yield (kept[0],) if len(kept) == 1 else (kept[0], kept[1])
+
+
+def _representatives(hits: list[mappy.Alignment]) -> Sequence[mappy.Alignment]:
+    """One hit for each mate. Of a split read's parts, that is the one beside its mate, or the best.
+
+    The others are what a BAM would call supplementary.
+    """
+    if len(hits) < 2 or (len(hits) == 2 and hits[0].read_num != hits[1].read_num):
+        return hits
+    mates = [mine for number in (1, 2) if (mine := [h for h in hits if h.read_num == number])]
+    for one, two in itertools.product(*mates) if len(mates) == 2 else ():
+        if (
+            one.ctg == two.ctg
+            and one.strand != two.strand
+            and abs(one.r_st - two.r_st) < _MAX_INSERT
+        ):
+            return one, two
+    return [mine[0] for mine in mates]
 
 
 def _read(record: SequenceRecord, hit: mappy.Alignment, name: str) -> Read:

@@ -37,6 +37,8 @@ class Progress:
             self._bar.stop()
 
     def advance(self, units: int) -> None:
+        if not units:
+            return
         self._done += units
         now = time.monotonic()
         summary = summarise(self._done, self._total, now - self._started)

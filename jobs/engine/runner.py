@@ -1,34 +1,23 @@
-"""Running a refresh: plan each stage, keep a few batches in flight, commit as results arrive."""
+"""Running a refresh: plan each stage, dispatch its units, and commit as results arrive."""
 
 from __future__ import annotations
 
 import logging
-import math
-import uuid
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
 
-from lake.errors import LakeError, one_line
 from lake.jobs.engine.cluster import Cluster
-from lake.jobs.engine.planner import Job, LakeState, Plan, plan_stage, rechecked
+from lake.jobs.engine.dispatch import dispatch
+from lake.jobs.engine.planner import Job, LakeState, plan_stage, rechecked
 from lake.jobs.engine.progress import Progress
 from lake.jobs.engine.recorder import Recorder
-from lake.jobs.engine.stage import Stage, Task
-from lake.jobs.engine.worker import Outcome, run_batch
+from lake.jobs.engine.stage import Stage
+from lake.jobs.engine.worker import Outcome
 from lake.store.commits import Change, commit
-from lake.store.schemas import TABLES
 from lake.store.snapshots import Snapshot, Store
 
-if TYPE_CHECKING:
-    from distributed import Future
-
 logger = logging.getLogger(__name__)
-
-_BATCHES_PER_THREAD = 3
 
 
 @dataclass
@@ -82,8 +71,6 @@ def _record_changed_inputs(store: Store, stages: Sequence[Stage]) -> None:
 
 
 def _run_jobs(jobs: list[Job], recorder: Recorder, cluster: Cluster, show_progress: bool) -> None:
-    from distributed import KilledWorker
-
     plan = recorder.plan
 
     def record(job: Job, outcome: Outcome) -> None:
@@ -96,49 +83,12 @@ def _run_jobs(jobs: list[Job], recorder: Recorder, cluster: Cluster, show_progre
     for job in jobs:
         if job.unit.problem:
             record(job, Outcome(error=job.unit.problem))
-    jobs = [job for job in jobs if not job.unit.problem]
-    if not jobs:
-        return
-
-    client = cluster.connect()
-    cluster.check_reach([uri for job in jobs for uri in job.unit.reads])
-    debug = logger.isEnabledFor(logging.DEBUG)
-    # Small stages get small batches, so that every worker has something to do.
-    size = min(
-        plan.stage.batch_size, math.ceil(len(jobs) / cluster.threads() / _BATCHES_PER_THREAD)
-    )
-    queue = deque(jobs[start : start + size] for start in range(0, len(jobs), size))
-    flying: dict[Future[list[Outcome]], list[Job]] = {}
-    landed: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()
-    with Progress(plan.stage.name, len(jobs), show_progress) as progress:
-        while queue or flying:
-            recorder.flush_if_due()
-            while queue and len(flying) < _BATCHES_PER_THREAD * cluster.threads():
-                batch = queue.popleft()
-                work = partial(run_batch, plan.stage, [_task(plan, job) for job in batch], debug)
-                future = client.submit(work, key=f"{plan.stage.name}-{uuid.uuid4().hex}")
-                flying[future] = batch
-                future.add_done_callback(landed.put)
-            try:
-                future = landed.get(timeout=1)
-            except Empty:
-                continue
-            batch = flying.pop(future)
-            try:
-                outcomes = future.result()
-            except KilledWorker:
-                if len(batch) > 1:  # Find the unit that kills workers, and save the others.
-                    queue.extendleft([job] for job in batch)
-                    continue
-                outcomes = [Outcome(error="its worker died each time; out of memory?")]
-            except Exception as error:
-                raise LakeError(f"the cluster failed: {one_line(error)}") from error
-            future.release()
-            for job, outcome in zip(batch, outcomes, strict=True):
-                record(job, outcome)
-            progress.advance(len(batch))
-
-
-def _task(plan: Plan, job: Job) -> Task:
-    rows = {name: plan.snapshot.rows(TABLES[name], key) for name, key in job.unit.needs.items()}
-    return Task(plan.snapshot.store.location, job.unit, job.fingerprint, rows)
+    if jobs := [job for job in jobs if not job.unit.problem]:
+        cluster.connect()
+        cluster.check_reach([uri for job in jobs for uri in job.unit.reads])
+        with Progress(plan.stage.name, len(jobs), show_progress) as progress:
+            for finished in dispatch(plan, jobs, cluster):
+                for job, outcome in finished:
+                    record(job, outcome)
+                progress.advance(len(finished))
+                recorder.flush_if_due()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -106,9 +107,10 @@ def _open(uri: str, fasta: str | None) -> Iterator[pysam.AlignmentFile]:
     os.environ.setdefault("REF_PATH", os.devnull)
     with _local_path(uri) as path:
         try:
-            file = pysam.AlignmentFile(
-                path, check_sq=False, ignore_truncation=True, reference_filename=fasta
-            )
+            with warnings.catch_warnings(action="ignore"):  # _check_end reports truncation.
+                file = pysam.AlignmentFile(
+                    path, check_sq=False, ignore_truncation=True, reference_filename=fasta
+                )
         except (FileNotFoundError, PermissionError):
             raise
         except (OSError, ValueError) as error:

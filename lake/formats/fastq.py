@@ -80,6 +80,6 @@ def _in_step(first: str, second: str) -> Iterator[tuple[SequenceRecord, ...]]:
         if not one.is_mate(two):
             raise InputError(
                 f"{first}: mates out of step; read {number} is {one.id!r} here and {two.id!r} "
-                f"in {second}"
+                f"in {second}. Pair them again, or list both under fastq_1 as single reads"
             )
         yield one, two

@@ -20,6 +20,12 @@ class BaseCallRules:
     """Bases this close to an indel get no call."""
     max_copies: int = 2
     """A site that the assembly covers more often than this gets no call."""
+    window: int = 150
+    max_window_snvs: int = 15
+    """A stretch of `window` bases with more SNVs than this gets no calls.
+
+    Short reads of such a stretch mostly fail to align, so its alleles would seem too rare.
+    """
 
 
 class Block(NamedTuple):
@@ -43,7 +49,8 @@ class Differences(NamedTuple):
 def call_bases(reference: Genome, blocks: Iterable[Block], rules: BaseCallRules) -> Codes:
     """Return the assembly's allele at each site of the reference.
 
-    A site is N if nothing aligns to it, copies disagree, there are too many, or an indel is near.
+    A site is N if nothing aligns to it, copies disagree, there are too many, an indel is near, or
+    the stretch is too divergent for short reads.
     """
     calls = np.full(len(reference), N, np.uint8)
     copies = np.zeros(len(reference), np.int32)
@@ -63,6 +70,11 @@ def call_bases(reference: Genome, blocks: Iterable[Block], rules: BaseCallRules)
                 doubtful[max(low, first) : min(high, last)] = True
             site += span
             offset += 0 if operation == _DELETION else length
+    snvs = np.flatnonzero((calls != reference.codes) & (calls != N) & (reference.codes != N))
+    firsts, lasts = snvs[: -rules.max_window_snvs], snvs[rules.max_window_snvs :]
+    dense = lasts - firsts < rules.window
+    for start, end in zip(firsts[dense], lasts[dense] + 1, strict=True):
+        doubtful[start:end] = True
     calls[doubtful | (copies > rules.max_copies)] = N
     return calls
 

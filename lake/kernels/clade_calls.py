@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lake.kernels import marker_evidence
-from lake.kernels.clade_posterior import Cells, posterior, quantiles
+from lake.kernels.clade_posterior import Cells, joined, posterior, quantiles
 from lake.kernels.sequences import Codes, Integers, Reals
 
 _MEDIAN = np.array([0.5])
@@ -89,7 +89,7 @@ def call_clade(
     )
     p_absent, p_novel = float(absent.mass.sum()), float(relative.mass.sum())
     p_present = min(float(clade.mass.sum() + both.mass.sum()), 1.0)
-    alone = _joined(clade, relative)
+    alone = joined(clade, relative)
     seen_enough = weights[hits > 0].sum() >= rules.min_markers_seen
 
     if seen_enough and p_present >= rules.min_probability:
@@ -129,10 +129,6 @@ def call_clade(
     covered, seen = int(np.count_nonzero(depths)), int(np.count_nonzero(hits))
     middle, least, most = divergence
     return Call(status, abundance, low, high, novel, middle, least, most, p_present, covered, seen)
-
-
-def _joined(first: Cells, second: Cells) -> Cells:
-    return Cells(*map(np.concatenate, zip(first, second, strict=True)))
 
 
 def _median(ranges: Reals, mass: Reals) -> float:

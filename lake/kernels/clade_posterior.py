@@ -2,13 +2,13 @@
 
 Given its depth, a marker's hits are beta-binomial around the frequency of the strains that carry
 it. A share `divergence` of the markers are at a `lower` frequency and the rest at an `upper` one.
-Four explanations restrict those three parameters:
+The explanations restrict those three parameters:
 
 ================  =========================  ==============  ===========
 Explanation       lower                      upper           divergence
 ================  =========================  ==============  ===========
 ABSENT            (none)                     noise           0
-CLADE             0                          the clade       0 to 0.1
+CLADE             0, or one of two members   the clade       0 to 0.1
 RELATIVE          0                          the relative    0.1 to 0.95
 CLADE_AND_NOVEL   the clade                  both together   0.1 to 0.95
 ================  =========================  ==============  ===========
@@ -31,7 +31,8 @@ from lake.kernels.marker_evidence import Evidence
 from lake.kernels.sequences import Integers, Reals
 
 ABSENT, CLADE, RELATIVE, CLADE_AND_NOVEL = range(4)
-PRIORS = (0.50, 0.38, 0.08, 0.04)
+PRIORS = (0.50, 0.37, 0.08, 0.05)
+"""Of no strain, one member, one relative, and a member with a second strain of either kind."""
 
 OUTLIERS = 0.01
 """Share of markers with any frequency at all, since recombination moves a few between strains."""
@@ -105,15 +106,29 @@ def posterior(evidence: Evidence, error: float) -> list[Cells]:
         _integrate(data, zero, noise, (0.0, 0.0, 0.0), 16, 1),
         _integrate(data, zero, real, member, 32, 16),
         _integrate(data, zero, real, novel, 32, 16),
-        _integrate(data, real, real, novel, 20, 8),
+        _integrate(data, real, real, (0.0, MAX_DIVERGENCE, 0.0), 20, 12),
     ]
     peak = max(grid[:, 0].max(initial=-np.inf) for grid in grids)
     masses = [prior * np.exp(grid[:, 0] - peak) for prior, grid in zip(PRIORS, grids, strict=True)]
     total = sum(mass.sum() for mass in masses)
-    return [
+    absent, one_member, relative, two_strains = (
         Cells(mass / total, grid[:, 1:3], grid[:, 3:5], grid[:, 5:7])
         for mass, grid in zip(masses, grids, strict=True)
-    ]
+    )
+    clade = joined(one_member, _part(two_strains, 0.0, KNOWN_DIVERGENCE))
+    return [absent, clade, relative, _part(two_strains, KNOWN_DIVERGENCE, MAX_DIVERGENCE)]
+
+
+def joined(first: Cells, second: Cells) -> Cells:
+    return Cells(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+def _part(cells: Cells, least: float, most: float) -> Cells:
+    """The part of the posterior that lies in a range of divergences."""
+    cut = cells.divergence.clip(least, most)
+    share = (cut[:, 1] - cut[:, 0]) / (cells.divergence[:, 1] - cells.divergence[:, 0])
+    kept = np.flatnonzero(share)
+    return Cells((cells.mass * share)[kept], cells.lower[kept], cells.upper[kept], cut[kept])
 
 
 def quantiles(ranges: Reals, mass: Reals, levels: Reals) -> Reals:

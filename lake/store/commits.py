@@ -100,7 +100,7 @@ def _rewrite(base: Snapshot, change: Change) -> tuple[list[DataFile], list[DataF
 
     names = list(change.remove[0]) if change.remove else []
     doomed = {tuple(key[name] for name in names) for key in change.remove}
-    keys = pa.Table.from_pylist(list(change.remove))
+    keys = pa.Table.from_pylist(list(change.remove), table.project(names))
     for file in base.files(table).overlapping(change.remove):
         if all(file.lowest[name] == file.highest[name] for name in names):
             if tuple(file.lowest[name] for name in names) in doomed:

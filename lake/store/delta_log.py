@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -109,12 +110,10 @@ class DeltaLog:
         latest = self.latest_version()
         if latest == version:
             return version
-        try:
+        with self._racing_for(latest + 1):
             self._at(latest).restore(
                 version, commit_properties=_ONE_TRY, post_commithook_properties=_KEEP_LOGS
             )
-        except CommitFailedError as error:
-            raise LostRace from error
         return latest + 1
 
     def commit(self, version: int, added: Sequence[DataFile], removed: Sequence[DataFile]) -> int:
@@ -132,7 +131,7 @@ class DeltaLog:
             )
             for file in added
         ]
-        try:
+        with self._racing_for(version + 1):
             self._at(version).create_write_transaction(
                 actions,
                 "append",
@@ -141,9 +140,17 @@ class DeltaLog:
                 commit_properties=_ONE_TRY,
                 post_commithook_properties=_KEEP_LOGS,
             )
-        except CommitFailedError as error:
-            raise LostRace from error
         return version + 1
+
+    @contextmanager
+    def _racing_for(self, version: int) -> Iterator[None]:
+        """Delta reports a lost race and a full disk as the same kind of error."""
+        try:
+            yield
+        except CommitFailedError as error:
+            if self.latest_version() >= version:
+                raise LostRace from error
+            raise
 
     def _create(self) -> None:
         self._location.make_folder(self._folder)

@@ -119,13 +119,9 @@ class Rows:
                     chunk = select(parquet.read_row_group(group, stored), mixed)
                     for name, value in file.partition(table).items():
                         chunk = chunk.append_column(name, pa.repeat(value, len(chunk)))
-                    yield chunk.select(wanted).cast(_project(table, wanted))
+                    yield chunk.select(wanted).cast(table.project(wanted))
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         table = TABLES[self.table]
-        empty = _project(table, columns or table.schema.names).empty_table()
+        empty = table.project(columns or table.schema.names).empty_table()
         return pa.concat_tables([empty, *self.chunks(columns)])
-
-
-def _project(table: Table, columns: Sequence[str]) -> pa.Schema:
-    return pa.schema(table.schema.field(name) for name in columns)

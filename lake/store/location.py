@@ -40,8 +40,10 @@ class Location:
             raise InputError(f"{text!r}: a lake is a folder or s3://bucket/prefix")
         else:
             uri = str(Path(text).expanduser().resolve())
-        # Delta decodes a table's address twice, and would write to another folder.
-        if odd := re.search(r"%[0-9a-fA-F]{2}|[\\^|\[\]\x00-\x1f]", uri):
+        # Delta reads an address as a URL, and with any of these would use another path.
+        unsafe = r"%[0-9a-fA-F]{2}|[\\^|\[\]\x00-\x1f]|/\.\.?(?=/|$)"
+        odd = re.search(unsafe, uri) or (uri.startswith("s3://") and re.search("[#?]|//", uri[5:]))
+        if odd:
             raise InputError(f"{uri}: Delta tables cannot live under a path with {odd[0]!r} in it")
         return cls(uri)
 

@@ -45,6 +45,9 @@ class Table:
         """The columns inside a Parquet file. Delta keeps partition values in its log."""
         return pa.schema(field for field in self.schema if field.name not in self.partition_by)
 
+    def project(self, names: Iterable[str]) -> pa.Schema:
+        return pa.schema(self.schema.field(name) for name in names)
+
     def from_records(self, records: Iterable[Mapping[str, Any]]) -> pa.Table:
         return self.conform(pa.Table.from_pylist(list(records), schema=self.schema))
 

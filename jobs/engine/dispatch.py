@@ -1,0 +1,83 @@
+"""Sending a stage's units to the cluster, with only a few batches in flight at a time."""
+
+from __future__ import annotations
+
+import logging
+import math
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
+
+from lake.errors import LakeError, one_line
+from lake.jobs.engine.cluster import Cluster
+from lake.jobs.engine.planner import Job, Plan
+from lake.jobs.engine.stage import Task
+from lake.jobs.engine.worker import Outcome, run_batch
+from lake.store.schemas import TABLES
+
+if TYPE_CHECKING:
+    from distributed import Future
+
+logger = logging.getLogger(__name__)
+
+_BATCHES_PER_THREAD = 3
+
+
+def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Iterator[list[tuple[Job, Outcome]]]:
+    """Yield each batch as it finishes, and an empty one for each second in which none does."""
+    from distributed import KilledWorker
+
+    client, debug = cluster.connect(), logger.isEnabledFor(logging.DEBUG)
+    # Small stages get small batches, so that every worker has something to do.
+    share = math.ceil(len(jobs) / cluster.threads() / _BATCHES_PER_THREAD)
+    size = min(plan.stage.batch_size, share)
+    queue = deque(jobs[start : start + size] for start in range(0, len(jobs), size))
+    # Dask blames a worker's death on every task that it held. So a unit that is blamed runs once
+    # more with nothing beside it, and fails only if it is blamed then.
+    suspects: deque[Job] = deque()
+    flying: dict[Future[list[Outcome]], list[Job]] = {}
+    landed: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()
+    on_trial = False
+
+    def submit(batch: list[Job]) -> None:
+        work = partial(run_batch, plan.stage, [_task(plan, job) for job in batch], debug)
+        future = client.submit(work, key=f"{plan.stage.name}-{uuid.uuid4().hex}")
+        flying[future] = batch
+        future.add_done_callback(landed.put)
+
+    while queue or flying or suspects:
+        room = _BATCHES_PER_THREAD * cluster.threads() if queue else 0
+        while queue and len(flying) < room:
+            submit(queue.popleft())
+        if not flying:
+            on_trial = True
+            submit([suspects.popleft()])
+        try:
+            future = landed.get(timeout=1)
+        except Empty:
+            yield []
+            continue
+        batch = flying.pop(future)
+        try:
+            outcomes = future.result()
+        except KilledWorker:
+            if len(batch) > 1:
+                queue.extendleft([job] for job in batch)
+            elif not on_trial:
+                suspects.extend(batch)
+            else:
+                yield [(batch[0], Outcome(error="its worker died each time; out of memory?"))]
+            continue
+        except Exception as error:
+            raise LakeError(f"the cluster failed: {one_line(error)}") from error
+        finally:
+            future.release()
+        yield list(zip(batch, outcomes, strict=True))
+
+
+def _task(plan: Plan, job: Job) -> Task:
+    rows = {name: plan.snapshot.rows(TABLES[name], key) for name, key in job.unit.needs.items()}
+    return Task(plan.snapshot.store.location, job.unit, job.fingerprint, rows)

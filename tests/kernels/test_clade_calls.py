@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lake.kernels.clade_calls import Barcodes, CallRules, call_clade, call_sample
+from lake.kernels.marker_evidence import error_rate, marker_weights
+
+MARKERS = 500
+BARCODES = Barcodes(
+    np.arange(MARKERS) * 1000,
+    np.zeros(MARKERS, np.uint8),
+    {"clade": (np.arange(MARKERS), np.ones(MARKERS, np.uint8))},
+)
+
+
+def simulate(depth, clade=0.0, relative=0.0, divergence=0.4, error=0.002, seed=0):
+    rng = np.random.default_rng(seed)
+    frequency = clade + relative * (np.arange(MARKERS) >= divergence * MARKERS)
+    truth = np.stack([1 - frequency, frequency, *np.zeros((2, MARKERS))], axis=1)
+    return rng.multinomial(rng.poisson(depth, MARKERS), truth * (1 - 4 * error) + error)
+
+
+def call(counts):
+    return call_sample(BARCODES, counts, 150, CallRules())["clade"]
+
+
+@pytest.mark.parametrize("depth", [1, 20, 2000])
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_a_known_clade(depth, share):
+    found = call(simulate(depth, clade=share))
+    assert found.status == "present"
+    assert found.abundance == pytest.approx(share, abs=0.05)
+    assert found.divergence < 0.05
+    assert found.novel_abundance == 0
+
+
+@pytest.mark.parametrize("depth", [1, 20, 2000])
+@pytest.mark.parametrize("error", [0.0001, 0.002, 0.01])
+def test_errors_alone_are_no_clade(depth, error):
+    found = call(simulate(depth, error=error))
+    assert (found.status, found.abundance, found.divergence) == ("absent", 0, None)
+
+
+@pytest.mark.parametrize("depth", [20, 2000])
+def test_a_relative_alone_is_novel_even_when_errors_fill_its_zeros(depth):
+    found = call(simulate(depth, relative=0.3))
+    assert (found.status, found.abundance) == ("novel", 0)
+    assert found.novel_abundance == pytest.approx(0.3, abs=0.02)
+    assert found.divergence_low < 0.4 < found.divergence_high
+
+
+def test_a_clade_beside_a_relative():
+    found = call(simulate(20, clade=0.1, relative=0.6))
+    assert found.status == "present"
+    assert (found.abundance, found.novel_abundance) == pytest.approx((0.1, 0.6), abs=0.03)
+
+
+@pytest.mark.parametrize("depth", [10, 200])
+def test_two_members_add_up_when_one_lacks_a_few_markers(depth):
+    found = call(simulate(depth, clade=0.2, relative=0.5, divergence=0.05))
+    assert (found.abundance, found.novel_abundance) == pytest.approx((0.7, 0), abs=0.03)
+
+
+def test_a_few_markers_on_an_unrelated_strain_are_no_call():
+    assert call(simulate(50, relative=0.8, divergence=0.99)).status == "absent"
+
+
+@pytest.mark.parametrize("share", [0, 1])
+@pytest.mark.parametrize("depth", [0, 0.003])
+def test_a_read_or_two_is_too_little(depth, share):
+    found = call(simulate(depth, clade=share))
+    assert (found.status, found.abundance) == ("low_coverage", 0)
+
+
+def test_foreign_reads_piled_on_a_conserved_gene_are_no_call():
+    counts = np.zeros((MARKERS, 4), int)
+    counts[100:115, 1] = 300
+    assert call(counts).status == "low_coverage"
+    assert call(counts + simulate(2)).status == "absent"
+
+
+def test_intervals_cover_the_truth():
+    rng = np.random.default_rng(1)
+    covered = []
+    for seed in range(200):
+        share = rng.uniform(0.05, 0.95)
+        found = call(simulate(rng.choice([1, 5, 20]), clade=share, seed=seed))
+        covered.append(found.abundance_low <= share <= found.abundance_high)
+    assert np.mean(covered) >= 0.9
+
+
+@given(st.lists(st.tuples(st.integers(0, 5000), st.floats(0, 1)), min_size=1, max_size=40))
+def test_any_counts_give_a_coherent_call(markers):
+    depths = np.array([depth for depth, _ in markers])
+    hits = np.array([int(depth * share) for depth, share in markers])
+    found = call_clade(hits, depths, np.ones(len(markers)), 0.001, CallRules())
+    assert 0 <= found.abundance_low <= found.abundance <= found.abundance_high <= 1
+    assert 0 <= found.probability <= 1
+    assert (found.abundance > 0) == (found.status == "present")
+    if found.divergence is not None:
+        assert 0 <= found.divergence_low <= found.divergence <= found.divergence_high <= 1
+
+
+@given(st.sets(st.integers(0, 2000), min_size=1), st.floats(1, 500))
+def test_weights_are_one_over_the_markers_expected_on_a_read(sites, read_length):
+    sites = np.array(sorted(sites))
+    together = np.maximum(1 - np.abs(sites[:, None] - sites) / read_length, 0)
+    assert marker_weights(sites, read_length) == pytest.approx(1 / together.sum(axis=1))
+
+
+def test_the_error_rate_comes_from_the_sample():
+    counts = simulate(500, clade=0.5, error=0.004)
+    counts[:5, 2] += 200  # A third allele, from some other strain.
+    found = error_rate(counts, BARCODES.reference, BARCODES.markers["clade"][1])
+    assert found == pytest.approx(0.004, rel=0.1)

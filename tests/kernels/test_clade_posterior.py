@@ -1,0 +1,94 @@
+"""The adaptive integration against a plain, dense one that states the model."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logit, logsumexp
+
+from lake.kernels import clade_posterior as model
+from lake.kernels.marker_evidence import summarise
+
+ERROR = 0.002
+LEVELS = np.array([0.025, 0.5, 0.975])
+
+
+def middles(start, end, cells):
+    return start + (np.arange(cells) + 0.5) * (end - start) / cells
+
+
+def plain_posterior(evidence):
+    """For each explanation, grids: probabilities over (lower, upper, divergence), and the axes."""
+    hits, depths, weights = evidence
+
+    def likelihood(frequency):
+        f = frequency[:, None]
+        mean = f * (1 - 3 * ERROR) + (1 - f) * ERROR
+        size = mean * (1 - mean) / ((model.MAPPING_BIAS * f * (1 - f)) ** 2 + ERROR**2) - 1
+        usual = stats.betabinom.pmf(hits, depths, mean * size, (1 - mean) * size)
+        return (1 - model.OUTLIERS) * usual + model.OUTLIERS / (depths + 1)
+
+    def explain(lower, upper, divergence, prior):
+        low, high = likelihood(lower), likelihood(upper)
+        log = np.stack(
+            [np.log(d * low[:, None] + (1 - d) * high[None]) @ weights for d in divergence], axis=-1
+        )
+        with np.errstate(divide="ignore"):
+            return log + np.log(prior), (lower, upper, divergence)
+
+    def frequencies(cells):
+        return np.sin(middles(floor, np.pi / 2, cells)) ** 2
+
+    floor = np.arcsin(np.sqrt(model.noise_ceiling(ERROR)))
+    zero, fine, coarse = np.zeros(1), frequencies(1000), frequencies(160)
+    member = middles(0, model.KNOWN_DIVERGENCE, 100)
+    member_prior = np.exp(-member / model.MEMBER_DIVERGENCE)
+    novel = middles(model.KNOWN_DIVERGENCE, model.MAX_DIVERGENCE, 120)
+    gap = logit(coarse)[None, :, None] - logit(coarse)[:, None, None]
+    pair_prior = 2 * np.interp(gap, [model.MIN_GAP, model.FULL_GAP], [0, 1]) / len(coarse) ** 2
+    known = model.KNOWN_DIVERGENCE / model.MAX_DIVERGENCE
+    none, one, relative, two = model.PRIORS
+    explanations = [
+        [explain(zero, np.sin(middles(0, floor, 200)) ** 2, zero, none / 200)],
+        [
+            explain(zero, fine, member, one * member_prior / member_prior.sum() / len(fine)),
+            explain(coarse, coarse, member, two * known * pair_prior / len(member)),
+        ],
+        [explain(zero, fine, novel, relative / len(novel) / len(fine))],
+        [explain(coarse, coarse, novel, two * (1 - known) * pair_prior / len(novel))],
+    ]
+    total = logsumexp([logsumexp(log) for grids in explanations for log, _ in grids])
+    return [[(np.exp(log - total), axes) for log, axes in grids] for grids in explanations]
+
+
+def plain_quantiles(grids, axis):
+    values = np.concatenate([axes[axis] for _, axes in grids])
+    mass = np.concatenate([mass.sum(axis=tuple({0, 1, 2} - {axis})) for mass, _ in grids])
+    order = np.argsort(values)
+    return values[order][np.searchsorted(np.cumsum(mass[order]) / mass.sum(), LEVELS)]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_adaptive_grids_agree_with_a_dense_one(seed):
+    rng = np.random.default_rng(seed)
+    markers, depth = rng.choice([15, 60, 300]), rng.choice([0.2, 1, 3, 10])
+    clade = rng.choice([0, rng.uniform(0, 1)])
+    relative = rng.choice([0, rng.uniform(0, 1 - clade)])
+    frequency = clade + relative * (rng.random(markers) > rng.uniform(0, 0.9))
+    depths = rng.poisson(depth, markers)
+    hits = rng.binomial(depths, frequency * (1 - 4 * ERROR) + ERROR)
+    evidence = summarise(hits, depths, rng.uniform(0.3, 1, markers))
+
+    found = model.posterior(evidence, ERROR)
+    for explanation, grids in enumerate(plain_posterior(evidence)):
+        cells, probability = found[explanation], sum(mass.sum() for mass, _ in grids)
+        assert cells.mass.sum() == pytest.approx(probability, abs=0.01)
+        # Calls read the lower frequency only where it is the clade's.
+        axes = (0, 1, 2) if explanation == model.CLADE_AND_NOVEL else (1, 2)
+        for axis in axes if probability > 0.3 else ():
+            quantiles = model.quantiles(cells[1 + axis], cells.mass, LEVELS)
+            assert quantiles == pytest.approx(plain_quantiles(grids, axis), abs=0.015)
+
+
+def test_quantiles_of_a_mixture_of_ranges():
+    found = model.quantiles(np.array([[0, 0.2], [0.6, 1]]), np.array([1.0, 3.0]), LEVELS)
+    assert found == pytest.approx([0.02, 0.6 + 0.4 / 3, 1 - 0.4 / 30], abs=1e-6)
