@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),$(CURDIR)/.tools/uv/bin/uv)
 RUN := "$(UV)" run --frozen
 export PATH := $(PATH):$(CURDIR)/.tools/minio/bin
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs benchmark
 
 install:
 	@test -x "$(UV)" \
@@ -27,3 +27,6 @@ lint: install
 
 docs: install
 	$(RUN) python -m lake.store.reference > docs/tables.md
+
+benchmark: install
+	$(RUN) python -m benchmarks.clades

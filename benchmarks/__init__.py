@@ -1,0 +1,1 @@
+"""Speed and memory beside the authors' tools. See docs/benchmarks.md."""

@@ -1,0 +1,51 @@
+"""Running commands for their cost, and the peers' own environments."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+STRAINS = ROOT.parent / "shared/data/strains"
+STRAINLAKE = Path(sys.executable).with_name("strainlake")
+
+
+class Cost(NamedTuple):
+    """Of a command and all the processes that it started."""
+
+    cpu_seconds: float
+    peak_megabytes: float
+    """Resident memory of the largest of those processes."""
+    output: str
+
+
+def cost_of(*command: object, folder: Path | None = None) -> Cost:
+    # A child's peak memory starts at its parent's, so GNU time stands between the two.
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = ["time", "--format", "%U %S %M", "--output", report.name, *map(str, command)]
+        process = subprocess.run(timed, cwd=folder, capture_output=True, text=True)
+        if process.returncode:
+            sys.exit(f"{command} failed:\n{process.stderr[-2000:]}")
+        user, system, kibibytes = map(float, report.read().split())
+    return Cost(user + system, kibibytes * 1024 / 1e6, process.stdout)
+
+
+def require(*programs: str) -> None:
+    if missing := [name for name in programs if not shutil.which(name)]:
+        sys.exit(f"the benchmarks need these programs: {', '.join(missing)}")
+
+
+def phlame_environment() -> Path:
+    """Install PHLAME by itself, since it needs an older NumPy. Returns its bin folder."""
+    folder = ROOT / ".tools/phlame"
+    if not (folder / "bin/phlame").exists():
+        uv = os.environ.get("UV", "uv")
+        subprocess.run([uv, "venv", "--quiet", "--clear", "--python", "3.11", folder], check=True)
+        packages = ["phlame==1.1.0", "six", "numpy<2.4"]
+        subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *packages], check=True)
+    return folder / "bin"

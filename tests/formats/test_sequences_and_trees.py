@@ -1,0 +1,113 @@
+import gzip
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lake import InputError
+from lake.formats.fasta import read_reference
+from lake.formats.fastq import read_fragments
+from lake.formats.mates import pair_up
+from lake.formats.trees import MAX_INTERNAL_NODES, format_newick, parse_tree, read_tree_text
+
+FASTA = b">one first\nACGT\nNRac\n>two\nGG\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FASTA,
+        FASTA.replace(b"\n", b"\r\n"),
+        b"\xef\xbb\xbf\n" + FASTA.replace(b"\n", b" \n\n"),
+        gzip.compress(FASTA[:9]) + gzip.compress(FASTA[9:-1]),
+    ],
+)
+def test_fasta_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "a.fa").write_bytes(content)
+    assert read_reference(str(tmp_path / "a.fa")) == [("one", b"ACGTNRAC"), ("two", b"GG")]
+
+
+def fastq(names):
+    return "".join(f"@{name}\nACGT\n+\nIIII\n" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("names", "sizes"),
+    [
+        (["a/1", "a/2", "b/1", "c/1", "c/2"], [2, 1, 2]),
+        (["a 1:N:0", "a 2:N:0", "b 1:N:0"], [2, 1]),
+        (["SRR1.1", "SRR1.2", "SRR1.3"], [1, 1, 1]),
+        (["SRR1.1.1", "SRR1.1.2", "SRR1.2.1", "SRR1.2.2"], [2, 2]),
+        (["read1", "read2"], [1, 1]),
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "", "\n\n", "\n" * 7])
+def test_neighbours_with_one_name_are_mates(tmp_path, names, sizes, ending):
+    (tmp_path / "a.fq").write_text(fastq(names).rstrip() + ending)
+    assert [len(fragment) for fragment in read_fragments(str(tmp_path / "a.fq"))] == sizes
+
+
+def test_a_blank_line_does_not_hide_the_reads_after_it(tmp_path):
+    (tmp_path / "a.fq").write_text(fastq("ab") + "\n" * 5 + fastq("c"))
+    with pytest.raises(InputError, match="line 9"):
+        list(read_fragments(str(tmp_path / "a.fq")))
+
+
+@pytest.mark.parametrize("most_waiting", [2, 50, 10_000])
+def test_mates_meet_in_any_order_however_few_may_wait(most_waiting):
+    items = [(n, (n, mate)) for n in range(400) for mate in range(1 + (n % 3 > 0))]
+    random.Random(0).shuffle(items)
+    found = sorted(sorted(group) for group in pair_up(items, most_waiting))
+    assert found == [[(n, mate) for mate in range(1 + (n % 3 > 0))] for n in range(400)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "((a_1:1,B:2)0.9:3,b:4);",
+        "\n(\n (a_1:1, 'B':2)90:3,\r\n b:4\n)",
+        "[a comment]((a_1:1e0,B:2)71.5/90:3,b:4);",
+        "#nexus\nbegin trees; translate 1 a_1, 2 B, 3 b;\n"
+        "tree t = [&R] ((1[&rate=2]:1,2:2)[&h={1,2},posterior=0.9]:3,3:4); end;",
+    ],
+)
+def test_a_tree_reads_the_same_from_any_builder(text):
+    tree = parse_tree(text, "test")
+    assert (format_newick(tree), tree.rooted) == ("((a_1:1,B:2)0.9:3,b:4);", True)
+
+
+def test_a_real_beast_file(data):
+    folder = data / "pangenomes/efaecalis_pp6"
+    beast, plain = (
+        parse_tree(read_tree_text(str(folder / name)), name)
+        for name in ("tree.original.nexus.gz", "tree.nwk.gz")
+    )
+    assert len(beast.tips) == len(plain.tips)
+    assert np.nansum(beast.length) == pytest.approx(np.nansum(plain.length))
+    assert np.nanmax(beast.support) == 1
+
+
+@given(st.lists(st.text("aB _'\"(),:;[]=#湖", min_size=2), min_size=2, max_size=5, unique=True))
+def test_any_name_survives_being_written_and_read(names):
+    tree = parse_tree("(" + ",".join(f"t{n}" for n in range(len(names))) + ");", "test")
+    renamed = type(tree)(tree.parent, tree.length, tree.support, ("", *names), tree.rooted)
+    assert parse_tree(format_newick(renamed), "test").tip_names == names
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not a Newick"),
+        ("((a,b),a);", "more than one tip is named 'a'"),
+        ("((,b),a);", "a tip has no name"),
+        ("(a,b);(a,b);", "has 2 trees"),
+        ("(a:x,b);", "not a Newick"),
+        ("(" * (MAX_INTERNAL_NODES + 1), "limit"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_faulty_tree_is_refused_with_its_cause(text, message):
+    with pytest.raises(InputError, match=f"test: .*{message}"):
+        parse_tree(text, "test")

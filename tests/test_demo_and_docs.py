@@ -1,0 +1,48 @@
+import ast
+import re
+import shlex
+from pathlib import Path
+
+import lake
+from lake.store.reference import table_reference
+from tests.small_species import rows
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_demo_finds_its_truth_and_its_queries_run(strainlake, tmp_path):
+    process = strainlake("demo", cwd=tmp_path)
+    assert process.returncode == 0, process.stderr
+    right, calls = map(int, re.search(r"(\d+) of (\d+) calls are right", process.stdout).groups())
+    assert right >= 0.98 * calls > 0
+
+    opened = lake.open(tmp_path / "strainlake-demo")
+    commands = re.findall(r"^  strainlake .*", process.stdout, re.M)
+    association, *others = (rows(opened, shlex.split(command)[-1]) for command in commands)
+    carriers = {(cohort, condition): n for cohort, condition, _, n in association}
+    assert all(carriers[c, "case"] >= carriers[c, "control"] + 4 for c in ("north", "south"))
+    assert others
+    assert all(others)
+
+
+def test_the_demo_stays_out_of_a_lake_in_use(species, strainlake, tmp_path):
+    process = strainlake("--lake", species.lake(tmp_path, "").uri, "demo")
+    assert process.returncode == 2
+    assert "holds other data" in process.stderr
+
+
+def test_the_table_reference_is_current():
+    assert (ROOT / "docs/tables.md").read_text() == table_reference() + "\n", "run `make docs`"
+
+
+def test_imports_run_one_way():
+    allowed = {
+        "kernels": {"kernels"},
+        "formats": {"formats", "kernels", "errors"},
+        "store": {"store", "errors"},
+    }
+    for package, others in allowed.items():
+        for path in (ROOT / "lake" / package).glob("*.py"):
+            nodes = ast.walk(ast.parse(path.read_text()))
+            modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+            assert {m.split(".")[1] for m in modules if m.startswith("lake.")} <= others, path
