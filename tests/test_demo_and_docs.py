@@ -23,6 +23,9 @@ def test_the_demo_finds_its_truth_and_its_queries_run(strainlake, tmp_path):
     assert all(carriers[c, "case"] >= carriers[c, "control"] + 4 for c in ("north", "south"))
     assert others
     assert all(others)
+    examples = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/queries.md").read_text(), re.S)
+    assert examples
+    assert all(rows(opened, example) for example in examples)
 
 
 def test_the_demo_stays_out_of_a_lake_in_use(species, strainlake, tmp_path):

@@ -34,7 +34,7 @@ def subjects_in(store):
 
 
 def test_only_what_changed_is_redone(store, run):
-    wanted = {name: "old" for name in ("a", "b/c", "b%2Fc", "d")}
+    wanted = dict.fromkeys(("a", "b/c", "b%2Fc", "d"), "old")
     assert run(wanted).done == {"toy": 4}
     number = store.snapshot().number
     assert not run(wanted).done
