@@ -37,8 +37,8 @@ def add_reference(
     contigs = read_reference(fasta) if fasta else []
     sequence = format_fasta(contigs)
     uris = read_isolates(assemblies, sheet)
-    for genome in uris:
-        check_name("genome", genome)
+    for genome, uri in uris.items():
+        check_name(f"{sheet or uri}: genome", genome)
     # Each assembly is read once to be checked and once to be copied, so that a refusal leaves
     # nothing behind and only one assembly is ever in memory.
     digests = {genome: object_digest(_canonical(uri)) for genome, uri in uris.items()}

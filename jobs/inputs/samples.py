@@ -112,8 +112,8 @@ def _metadata_records(cohort: str, samples: Sequence[Sample]) -> list[Record]:
         column = type_column(name, cells.values())
         if column.doubt:
             logger.warning(
-                "Column %r stays text, because %s. Write dates as 2024-01-31 and numbers as "
-                "1234.5, then add the sheet again.",
+                "Column %r stays text, because %s. To give it a type, write dates as 2024-01-31 "
+                "and numbers as 1234.5, and add the sheet again.",
                 name,
                 column.doubt,
             )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 _MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "missing"}
+    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
     | {f"not {what}" for what in ("applicable", "available", "collected", "provided")}
 )
 _IDENTIFIER = re.compile(r"(^|[\W_])(id|accession|barcode)$")
@@ -19,6 +20,8 @@ _DAY_FORMATS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
 )
+_DATE_HEADING = re.compile(r"(^|[\W_])date($|[\W_])")
+_DAY_SERIALS = range(10_000, 60_000)  # The years 1927 to 2064.
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?Z?$")
 _MOST_DIGITS = 15  # Longer whole numbers are identifiers, and a double would round them.
 
@@ -28,7 +31,7 @@ class TypedColumn(NamedTuple):
     values: dict[str, str]
     """The value of each cell that is not missing."""
     doubt: str | None = None
-    """Why the column stays text, if it could be read in two ways."""
+    """Why the column stays text, if it can be read in two ways, or nearly has a type."""
 
 
 def is_missing(cell: str) -> bool:
@@ -59,7 +62,17 @@ def type_column(name: str, cells: Collection[str]) -> TypedColumn:
                 return text._replace(doubt=f"{cell!r} could be {' or '.join(meanings)}")
         if kind == "DOUBLE" and all(map(_is_whole, readings[0].values())):
             kind = "BIGINT"
+            if _DATE_HEADING.search(name) and all(
+                int(v) in _DAY_SERIALS for v in readings[0].values()
+            ):
+                return text._replace(doubt=f"{present[0]!r} could be a spreadsheet's day number")
         return TypedColumn(kind, readings[0])
+
+    for kind, spellings in _READERS.items():
+        odd = [cell for cell in present if not any(_read_all(read, [cell]) for read in spellings)]
+        if len(odd) <= len(present) / 2:
+            cause = f"{odd[0]!r} is not a {kind}" if odd else "its cells are spelt in several ways"
+            return text._replace(doubt=cause)
     return text
 
 
@@ -81,7 +94,7 @@ def _number(point: str, thousands: str, cell: str) -> str:
     pattern = rf"[-+]?(({whole})([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d{{1,2}})?"
     if not re.fullmatch(pattern, cell, re.ASCII):
         raise ValueError(cell)
-    return f"{Decimal(re.sub(f'[{thousands}]', '', cell).replace(point, '.')):f}"
+    return f"{Decimal(re.sub(f'[{thousands}]', '', cell).replace(point, '.')).normalize():f}"
 
 
 def _truth(cell: str) -> str:

@@ -67,7 +67,7 @@ def read_sheet(
         cells += [""] * (len(headings) - len(cells))
         fields = {role: cells[places[role]] if role in places else "" for role in roles}
         rest = {
-            name or f"column_{place + 1}": cells[place]
+            name or f"column_{place + 1}": cells[place].replace("\u00a0", " ")
             for place, name in others.items()
             if name or cells[place]
         }

@@ -131,8 +131,8 @@ def test_bare_files_that_clash_or_lack_a_mate_are_refused(names):
         (["1/2/2024", "2/25/2024 0:00"], "DATE", ["2024-01-02", "2024-02-25"]),
         (["01.02.2024"], "DATE", ["2024-02-01"]),
         (["1-Feb-24"], "DATE", ["2024-02-01"]),
-        (["30s", "41"], "VARCHAR", ["30s", "41"]),
-        (["007", "12"], "VARCHAR", ["007", "12"]),
+        (["30.0", "100.0", "#DIV/0!"], "BIGINT", ["30", "100", None]),
+        (["007", "008", "12"], "VARCHAR", ["007", "008", "12"]),
         (["12345678901234567890"], "VARCHAR", ["12345678901234567890"]),
     ],
 )
@@ -141,11 +141,20 @@ def test_a_column_gets_the_one_type_that_fits(cells, kind, values):
     assert (column.type, list(map(column.values.get, cells)), column.doubt) == (kind, values, None)
 
 
-@pytest.mark.parametrize("cell", ["1,234", "01/02/2024"])
-def test_an_ambiguous_column_stays_text_and_says_why(cell):
-    column = type_column("x", [cell])
-    assert (column.type, column.values) == ("VARCHAR", {cell: cell})
-    assert f"{cell!r} could be" in column.doubt
+@pytest.mark.parametrize(
+    ("cells", "doubt"),
+    [
+        (["1,234"], "'1,234' could be 1234 or 1.234"),
+        (["01/02/2024"], "could be 2024-02-01 or 2024-01-02"),
+        (["45316"], "a spreadsheet's day number"),
+        (["30s", "41", "52"], "'30s' is not a DOUBLE"),
+        (["2024-01-25", "25.02.2024"], "spelt in several ways"),
+    ],
+)
+def test_a_doubtful_column_stays_text_and_says_why(cells, doubt):
+    column = type_column("visit_date", cells)
+    assert (column.type, column.values) == ("VARCHAR", {cell: cell for cell in cells})
+    assert doubt in column.doubt
 
 
 def test_identifiers_stay_text():
