@@ -143,7 +143,11 @@ def refresh(
     if dry_run:
         print(display.plan(_open(context).refresh(dry_run=True)))
         return
-    result = _open(context).refresh(workers=workers, scheduler=scheduler)
+    try:
+        result = _open(context).refresh(workers=workers, scheduler=scheduler)
+    except KeyboardInterrupt:
+        logger.info("Interrupted. The next refresh carries on from the finished units.")
+        raise
     logger.info("%s", display.refresh_summary(result))
     if result.failed:
         raise typer.Exit(1)
@@ -162,11 +166,9 @@ def sql(
     ] = None,
 ) -> None:
     """Query the lake."""
-    from lake.store.export import export
+    from lake.jobs.cli.export import export
 
-    ending = output.suffix[1:].lower() if output else ""
-    by_ending = Format(ending) if ending in list(Format) else Format.TABLE
-    export(_open(context).sql(query), file_format or by_ending, output)
+    export(_open(context).sql(query), file_format, output)
 
 
 @app.command()

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from lake.jobs.status import StageStatus, Status
 
 _MOST_LISTED = 20
+_WIDEST_PADDING = 120
+_SPELT_OUT = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
 def table(records: Sequence[Mapping[str, Any]]) -> str:
@@ -22,13 +24,18 @@ def table(records: Sequence[Mapping[str, Any]]) -> str:
     gut       1,200
     skin          3
     """
+    names = list(records[0])
+    numeric = [any(isinstance(r[name], int | float) for r in records) for name in names]
+    return aligned([names, *([_cell(r[name]) for name in names] for r in records)], numeric)
+
+
+def aligned(rows: Sequence[Sequence[str]], to_the_right: Sequence[bool]) -> str:
+    """Control characters are spelt out, so that a cell cannot break a line or drive a terminal."""
     columns = []
-    for name in records[0]:
-        values = [record[name] for record in records]
-        cells = [name, *map(_cell, values)]
-        align = ">" if any(isinstance(value, int | float) for value in values) else "<"
-        width = max(map(len, cells))
-        columns.append([f"{cell:{align}{width}}" for cell in cells])
+    for column, right in zip(zip(*rows, strict=True), to_the_right, strict=True):
+        cells = [cell.translate(_SPELT_OUT) for cell in column]
+        width = min(max(map(len, cells)), _WIDEST_PADDING)
+        columns.append([cell.rjust(width) if right else cell.ljust(width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import logging
-import os
 import sys
 
 from lake.errors import InputError, LakeError, one_line
 from lake.jobs.cli.commands import app
 
-FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+FAILED, REFUSED = 1, 2
 
 
 class _Messages(logging.Handler):
@@ -19,17 +19,26 @@ class _Messages(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
+def _lake_first(arguments: list[str]) -> list[str]:
+    """Accept --lake after the verb too.
+
+    >>> _lake_first(["status", "--lake", "L"])
+    ['--lake', 'L', 'status']
+    """
+    if "--lake" not in arguments[:-1]:
+        return arguments
+    at = arguments.index("--lake")
+    return arguments[at : at + 2] + arguments[:at] + arguments[at + 2 :]
+
+
 def main() -> None:
     logger = logging.getLogger("lake")
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="strainlake")
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except BrokenPipeError:
-        # Whoever was reading, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        app(_lake_first(sys.argv[1:]), prog_name="strainlake")
     except Exception as error:
         if logger.isEnabledFor(logging.DEBUG):
             raise

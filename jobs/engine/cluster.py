@@ -23,6 +23,8 @@ _BYTES_PER_WORKER = 2 * 2**30
 _CONNECT_SECONDS = 15
 _WORKER_WAIT_SECONDS = 600
 _FOLDERS_TO_CHECK = 20
+# Ctrl-C reaches the workers too. The driver stops them, after it has committed what is finished.
+_OUTLAST_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, lambda *_: None)\n"
 
 
 class Cluster(ExitStack):
@@ -72,8 +74,13 @@ class Cluster(ExitStack):
         from distributed.system import MEMORY_LIMIT
 
         workers = self._workers or max(min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_WORKER), 1)
-        # Forking a process that has used Delta makes its runtime panic.
-        self.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": "spawn"}))
+        settings = {
+            # Forking a process that has used Delta makes its runtime panic.
+            "distributed.worker.multiprocessing-method": "spawn",
+            # Workers hold no data that Dask could spill, so one that paused would never resume.
+            "distributed.worker.memory.pause": False,
+        }
+        self.enter_context(dask.config.set(settings))
         self.enter_context(_main_module_hidden())
         cluster = LocalCluster(
             n_workers=workers,
@@ -81,6 +88,7 @@ class Cluster(ExitStack):
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            preload=[_OUTLAST_CTRL_C],
             memory_limit=MEMORY_LIMIT // workers,
             local_directory=self.enter_context(tempfile.TemporaryDirectory(prefix="strainlake-")),
             silence_logs=logging.WARNING

@@ -24,7 +24,8 @@ def describe(
         if known is None:
             raise
         stamp = None
-    if known and (not stamp or stamp.size == 0 or stamp == (known["size"], known["version"])):
+    unchanged = known and stamp in (None, (known["size"], known["version"]))
+    if known and (unchanged or sources.is_empty(uri)):
         return {name: known[name] for name in ("uri", "size", "version", "header")}
     assert stamp is not None
     if stamp.size == 0 and not sources.file_name(uri).lower().endswith(fastq.ENDINGS):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from lake.errors import InputError, first_few
-from lake.formats.fasta import format_fasta, read_fasta, read_reference
+from lake.formats.fasta import ENDINGS, format_fasta, read_fasta, read_reference
 from lake.formats.isolate_sheets import genome_name, read_isolates
+from lake.formats.sources import split_name
 from lake.formats.trees import format_newick, parse_tree, read_tree_text
 from lake.jobs.inputs.names import check_name
 from lake.kernels.phylogeny import Tree
@@ -32,6 +34,8 @@ def add_reference(
     replace_isolates: bool,
 ) -> None:
     check_name("reference", name)
+    if split_name(name, ENDINGS)[1] and Path(name).is_file():
+        raise InputError(f"{name}: is a file; give the reference's NAME before its assemblies")
     if tree and build_tree:
         raise InputError("give --tree or --build-tree, not both")
     contigs = read_reference(fasta) if fasta else []
@@ -49,7 +53,10 @@ def add_reference(
         nonlocal newick
         known = next(iter(snapshot.records(REFERENCE_GENOMES, reference=name)), None)
         if known is None and not fasta:
-            raise InputError(f"the lake has no reference {name!r} yet; give its --fasta")
+            others = first_few(snapshot.read(REFERENCE_GENOMES)["reference"].to_pylist()) or "none"
+            raise InputError(
+                f"reference {name!r} is new, so give its --fasta; the lake has {others}"
+            )
         if known and fasta and known["fasta"] != object_digest(sequence):
             raise InputError(
                 f"{fasta}: differs from the sequence of reference {name!r}, which stored positions "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -58,7 +59,11 @@ def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool
     snapshot = commit(store, "add samples", build)
 
     total = len(snapshot.read(SAMPLES, cohort=cohort))
-    logger.info("Recorded %d sample(s); cohort %r has %d.", len(samples), cohort, total)
+    names = [sample.sample_id for sample in samples]
+    logger.info("Recorded %s. Cohort %r has %d sample(s).", first_few(names), cohort, total)
+    lanes = Counter(re.sub(r"_L00\d$", "", name) for name in names)
+    if split := [name for name, count in lanes.items() if count > 1]:
+        logger.warning("Each lane of %s is a sample. A sheet can merge them.", first_few(split))
     if merged := [sample.sample_id for sample in samples if len(sample.runs) > 1]:
         logger.info("Runs are merged for %s.", first_few(merged))
     if shared := [uri for uri, n in Counter(file["uri"] for file in files).items() if n > 1]:
@@ -95,7 +100,7 @@ def _refuse_lost_files(samples: Sequence[Sample], stored: Iterable[Record]) -> N
             raise InputError(
                 f"{sample.origin}: sample {sample.sample_id!r} is repeated; cohort "
                 f"{record['cohort']!r} has it from {record['uri']}. List that file too to add a "
-                "run, or give --replace"
+                "run, or give --replace if the reads have moved or were the wrong ones"
             )
 
 

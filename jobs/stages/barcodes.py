@@ -25,7 +25,7 @@ from lake.jobs.tree_builder import build_tree
 from lake.kernels.base_calls import Differences
 from lake.kernels.branch_lengths import scale_to_snvs
 from lake.kernels.clade_markers import Clade, CladeRules, find_clades
-from lake.kernels.clade_names import Lineage, name_clades
+from lake.kernels.clade_names import Lineage, name_clades, remember
 from lake.kernels.core_sites import CoreAlignment, CoreRules, align_core, called_fraction, snv_sites
 from lake.kernels.phylogeny import Tree, ladderize, prune, root_at_midpoint
 from lake.kernels.sequences import Codes, Genome
@@ -160,8 +160,7 @@ def _names(
     everyone = frozenset(assembly.values())
     members = [frozenset(assembly[name] for name in clade.members) for clade in clades]
     names = name_clades(members, [clade.parent for clade in clades], everyone, earlier)
-    current = {n: Lineage(m, everyone - m) for n, m in zip(names, members, strict=True)}
-    return names, earlier | current
+    return names, remember(earlier, dict(zip(names, members, strict=True)), everyone)
 
 
 def _clade_records(tree: Tree, named: Sequence[tuple[str, Clade]]) -> list[dict[str, Any]]:

@@ -45,8 +45,8 @@ def run(task: Task) -> Output:
     counts = _counts_at(barcodes, task.rows[PILEUPS.name], reference)
     (read_length,) = task.rows[COVERAGE.name].read(["read_length"])["read_length"].to_pylist()
     calls = call_sample(barcodes, counts, read_length or 1.0, RULES)
-    build = task.unit.inputs["build"]
-    records = [{"clade": clade, "build": build, **call._asdict()} for clade, call in calls.items()]
+    origin = {name: task.unit.inputs[name] for name in ("build", "pileup")}
+    records = [{"clade": clade, **call._asdict(), **origin} for clade, call in calls.items()]
     return {CLADE_CALLS.name: [pa.Table.from_pylist(records)]}
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -36,10 +35,13 @@ def recheck(state: LakeState) -> None:
     }
     for record in state.records(READ_FILES):
         if sources.is_local(record["uri"]) or (record["cohort"], record["sample_id"]) in troubled:
-            with suppress(InputError):  # A worker reports the fault if it ever needs the file.
+            try:
                 facts = describe(record["uri"], record["role"], record, state.new_objects)
-                if record | facts != record:
-                    state.correct(READ_FILES, record | facts)
+            except InputError:
+                # It has changed into something unreadable. A new version makes its units fail.
+                facts = {"version": "unreadable"}
+            if record | facts != record:
+                state.correct(READ_FILES, record | facts)
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
@@ -71,12 +73,18 @@ def plan(state: LakeState) -> Iterator[Unit]:
             if why
         }
         served = [name for name in fasta if name not in problems]
-        # A BAM that fits nothing is a fault. Report it once, or wherever a result must be kept.
-        wanted = (
-            served
-            or [name for name in fasta if PILEUP.unit_name(keys[name]) in finished]
-            or list(fasta)[:1]
-        )
+        stored = [name for name in fasta if PILEUP.unit_name(keys[name]) in finished]
+        if served:
+            # A stored result goes only when none of the sample's files serves its reference.
+            fits = {
+                name for name in stored if sum(bool(v[name]) for v in aligned.values()) < len(files)
+            }
+            wanted = {*served, *fits}
+        else:
+            # A BAM that fits nothing is a fault. Report it once, or wherever a result must stay.
+            wanted = set(stored or list(fasta)[:1])
+        # A CRAM cannot be read past a contig whose sequence is not at hand.
+        has_cram = any(sources.split_name(uri, (".cram",))[1] for uri in aligned)
         runs: dict[int, dict[str, Any]] = defaultdict(dict)
         for file in files:
             runs[file["run"]][file["role"]] = [file["uri"], file["size"], file["version"]]
@@ -85,25 +93,26 @@ def plan(state: LakeState) -> Iterator[Unit]:
                 keys[name],
                 {"fasta": fasta[name], "runs": list(runs.values())},
                 reads={file["uri"]: file["size"] or 0 for file in files},
-                hints={"other_fastas": [fasta[n] for n in served if n != name] if aligned else []},
+                hints={"other_fastas": [fasta[n] for n in served if n != name] if has_cram else []},
                 problem=problems.get(name),
             )
 
 
 def run(task: Task) -> Output:
     location, inputs = task.location, task.unit.inputs
+    for uri, size in task.unit.reads.items():
+        # An emptied file would pass for a sample without reads, and replace a true result.
+        if size and (found := sources.stamp(uri).size) not in (size, None):
+            raise InputError(f"{uri}: has {found} bytes, and had {size} when it was recorded")
     reference = load_genome(location, inputs["fasta"])
     pileup = Pileup(reference, RULES)
     for files in inputs["runs"]:
         uris = {role: uri for role, (uri, *_) in files.items()}
-        if "bam" not in uris:
+        if "bam" in uris:
+            others = [c for d in task.unit.hints["other_fastas"] for c in load_contigs(location, d)]
+            pileup.add_alignments(uris["bam"], load_contigs(location, inputs["fasta"]), others)
+        else:
             pileup.add_fastq(uris["fastq_1"], uris.get("fastq_2"))
-            continue
-        # A CRAM cannot be read past a contig whose sequence is not at hand.
-        is_cram = sources.split_name(uris["bam"], (".cram",))[1]
-        others = task.unit.hints["other_fastas"] if is_cram else []
-        other_contigs = [contig for digest in others for contig in load_contigs(location, digest)]
-        pileup.add_alignments(uris["bam"], load_contigs(location, inputs["fasta"]), other_contigs)
 
     depths = pileup.counts.sum(axis=(1, 2), dtype=np.int32)
     kept = pileup.reads["kept"]
@@ -112,6 +121,7 @@ def run(task: Task) -> Output:
         "breadth": np.count_nonzero(depths) / len(reference),
         "read_length": pileup.aligned_bases / kept if kept else None,
         "reads_total": pileup.reads.total(),
+        "pileup": task.fingerprint,
     } | {f"reads_{fate}": pileup.reads[fate] for fate in _FATES}
     return {
         PILEUPS.name: _row_groups(reference, pileup.counts),

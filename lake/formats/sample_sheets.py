@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from lake.errors import InputError
 from lake.formats import alignments, fastq, sources
@@ -23,7 +24,12 @@ _ROLES = {
 }
 _SUBJECT_HEADINGS = ("subject", "subjectid", "hostsubjectid", "subjectnumber")
 _RUN_HEADINGS = ("run", "runid", "runaccession", "lane")
-_MATE_SUFFIX = re.compile(r"(.+?)(?:[._-]R|[._]read|[._])([12])(?:_(\d{3}))?", re.I)
+# The mate's number, then what Illumina, Trimmomatic, Trim Galore and their like put after it.
+_MATE_SUFFIX = re.compile(
+    r"(?P<name>.+?)(?:[._-]R|[._]read|[._])(?P<mate>[12])(?:_(?P<chunk>\d{3}))?"
+    r"(?:P|(?P<single>U|[._-]unpaired)|[._-](?:val_[12]|paired|trim(?:med)?|clean|filtered))*",
+    re.I,
+)
 
 
 @dataclass
@@ -76,7 +82,13 @@ def _from_file_names(uris: Sequence[str]) -> list[Sample]:
         # A file without a mate suffix, beside a pair, holds the sample's unpaired reads.
         role, part = "fastq_1", "unpaired"
         if suffixed := _MATE_SUFFIX.fullmatch(name):
-            name, role, part = suffixed[1], f"fastq_{suffixed[2]}", suffixed[3] or ""
+            name, role, part = (
+                suffixed["name"],
+                f"fastq_{suffixed['mate']}",
+                suffixed["chunk"] or "",
+            )
+            if suffixed["single"]:
+                role, part = "fastq_1", f"unpaired {role} {part}"
         if role in (run := runs[name][part]):
             raise InputError(
                 f"{uri}: sample {name!r} is repeated; it also comes from {run[role]}. "
@@ -84,6 +96,12 @@ def _from_file_names(uris: Sequence[str]) -> list[Sample]:
             )
         run[role] = uri
     for name, parts in runs.items():
+        twin = re.sub(r"(?<=[._-]R)1(?=[._-])", "2", name)
+        if twin != name and "unpaired" in parts and twin in runs:
+            raise InputError(
+                f"{parts['unpaired']['fastq_1']}: {twin!r} could be its mate or another sample. "
+                "Use a sheet to say which"
+            )
         for run in parts.values():
             if "fastq_1" not in run:
                 raise InputError(
@@ -150,6 +168,15 @@ def _runs(uri: str, row: Row) -> list[Run]:
         )
     if len({len(uris) for uris in files.values()}) > 1:
         raise InputError(f"{where}: fastq_1 and fastq_2 list different numbers of files")
+    if set(files) == {"fastq_1"}:
+        for heading, cell in row.others.items():
+            other = sources.split_name(cell, fastq.ENDINGS)[1] and sources.is_local(cell)
+            path = sources.beside(uri, cell) if other else ""
+            if path and path not in files["fastq_1"] and Path(path).is_file():
+                raise InputError(
+                    f"{where}: column {heading!r} names reads that would not be used; head it "
+                    "fastq_2, or take it out"
+                )
     runs = [dict(zip(files, uris, strict=True)) for uris in zip(*files.values(), strict=True)]
     for run in runs:
         if run.get("fastq_2", "") == run.get("fastq_1"):

@@ -56,13 +56,13 @@ def read_sheet(
     rows = []
     for line, cells in _split(uri, text, separator, skip=header_line):
         filled = [cell for cell in cells if cell]
-        is_comment = len(filled) == 1 and filled[0].startswith("#")
+        is_comment = filled and filled[0].startswith("#" if len(filled) == 1 else "#q2:")
         if not filled or is_comment or cells == headings:
             continue
         if any(cells[len(headings) :]):
             raise InputError(
                 f"{uri}: line {line} has {len(cells)} cells and the header has {len(headings)}; "
-                f"put quotes around any cell with {separator!r} in it"
+                f"give every column a heading, and put quotes around any cell with {separator!r}"
             )
         cells += [""] * (len(headings) - len(cells))
         fields = {role: cells[places[role]] if role in places else "" for role in roles}

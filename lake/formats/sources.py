@@ -133,6 +133,12 @@ def open_decompressed(uri: str) -> Iterator[IO[bytes]]:
         yield stream
 
 
+def is_empty(uri: str) -> bool:
+    """Whether a file holds nothing once it is decompressed."""
+    with blaming(uri), open_decompressed(uri) as stream:
+        return not stream.read(1)
+
+
 def read_bytes(uri: str, limit: int) -> bytes:
     """Read a whole file, decompressed, refusing one of more than `limit` bytes."""
     chunks, size = [], 0
@@ -149,6 +155,8 @@ def read_text(uri: str, limit: int) -> str:
     try:
         return str(webencodings.decode(content, "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
+        if b"\0" in content:
+            raise InputError(f"{uri}: is not a text file") from error
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{uri}: line {line} is not UTF-8; save the file as UTF-8 text") from error
 

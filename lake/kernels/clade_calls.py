@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lake.kernels import marker_evidence
-from lake.kernels.clade_posterior import Cells, joined, posterior, quantiles
+from lake.kernels.clade_posterior import Cells, joined, posterior
+from lake.kernels.marker_likelihood import quantiles
 from lake.kernels.sequences import Codes, Integers, Reals
 
 _MEDIAN = np.array([0.5])
@@ -20,8 +21,8 @@ _MEDIAN_AND_INTERVAL = np.array([0.5, 0.025, 0.975])
 class CallRules:
     min_probability: float = 0.7
     """The probability that a status needs, unless depth has left nothing more to learn."""
-    min_markers_seen: float = 2.5
-    """Independent markers that must show the allele, so that a stray read or two is no call."""
+    min_support: float = 2.5
+    """Markers, and independent reads, that must show the allele: a stray read or two is no call."""
     min_reads_for_absence: float = 30
     """Independent marker reads for `absent`: enough to see a clade at 10%, 19 times in 20."""
     settled_depth: float = 3
@@ -89,8 +90,9 @@ def call_clade(
     )
     p_absent, p_novel = float(absent.mass.sum()), float(relative.mass.sum())
     p_present = min(float(clade.mass.sum() + both.mass.sum()), 1.0)
+    covered, seen = int(np.count_nonzero(depths)), int(np.count_nonzero(hits))
     alone = joined(clade, relative)
-    seen_enough = weights[hits > 0].sum() >= rules.min_markers_seen
+    seen_enough = min(seen, float(weights @ hits)) >= rules.min_support
 
     if seen_enough and p_present >= rules.min_probability:
         status = "present"
@@ -126,7 +128,6 @@ def call_clade(
     if described is not None:
         divergence = quantiles(described.divergence, described.mass, _MEDIAN_AND_INTERVAL).tolist()
 
-    covered, seen = int(np.count_nonzero(depths)), int(np.count_nonzero(hits))
     middle, least, most = divergence
     return Call(status, abundance, low, high, novel, middle, least, most, p_present, covered, seen)
 

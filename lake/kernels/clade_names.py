@@ -14,6 +14,17 @@ class Lineage(NamedTuple):
     outside: frozenset[str]
 
 
+def remember(
+    earlier: Mapping[str, Lineage], members: Mapping[str, frozenset[str]], genomes: frozenset[str]
+) -> dict[str, Lineage]:
+    """Add one build's named clades to what is known, keeping genomes that the build lacks."""
+    lineages = dict(earlier)
+    for name, inside in members.items():
+        known = earlier.get(name, Lineage(frozenset(), frozenset()))
+        lineages[name] = Lineage(known.inside | inside, known.outside | (genomes - inside))
+    return lineages
+
+
 def name_clades(
     members: Sequence[frozenset[str]],
     parents: Sequence[int | None],
@@ -33,14 +44,16 @@ def name_clades(
     """
     names: dict[int, str] = {}
     by_size = sorted(range(len(members)), key=lambda clade: len(members[clade]))
-    # If two names fit one clade, the better attested one takes it.
-    for name, lineage in sorted(
-        earlier.items(), key=lambda item: (-len(item[1].inside) - len(item[1].outside), item[0])
-    ):
-        remaining = lineage.inside & genomes
+    claims = []
+    for name, (inside, outside) in earlier.items():
+        remaining = inside & genomes
         smallest = next((clade for clade in by_size if remaining <= members[clade]), None)
-        if remaining and smallest is not None and members[smallest].isdisjoint(lineage.outside):
-            names.setdefault(smallest, name)
+        if remaining and smallest is not None and members[smallest].isdisjoint(outside):
+            likeness = len(remaining) / len(inside | members[smallest])
+            claims.append((-likeness, -len(outside), name, smallest))
+    # A parent that has lost its other genomes fits its child too. The closer fit keeps the clade.
+    for *_, name, clade in sorted(claims):
+        names.setdefault(clade, name)
 
     taken = set(earlier)
     for clade, parent in enumerate(parents):

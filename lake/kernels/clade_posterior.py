@@ -1,22 +1,18 @@
-"""The posterior of one clade's markers, by numerical integration.
+"""The posterior of what a sample holds of one clade.
 
-Given its depth, a marker's hits are beta-binomial around the frequency of the strains that carry
-it. A share `divergence` of the markers are at a `lower` frequency and the rest at an `upper` one.
-The explanations restrict those three parameters:
+Each arrangement of strains restricts the parameters of `marker_likelihood`:
 
-================  =========================  ==============  ===========
-Explanation       lower                      upper           divergence
-================  =========================  ==============  ===========
-ABSENT            (none)                     noise           0
-CLADE             0, or one of two members   the clade       0 to 0.1
-RELATIVE          0                          the relative    0.1 to 0.95
-CLADE_AND_NOVEL   the clade                  both together   0.1 to 0.95
-================  =========================  ==============  ===========
+==============  ==============  ==============  ===========  ===========
+Strains         lower           upper           divergence   missing
+==============  ==============  ==============  ===========  ===========
+none            0               noise           0            0
+one member      0               its share       0 to 0.1     0
+one relative    0               its share       0.1 to 0.95  0
+two             one's share     both together   0 to 0.95    0 to 0.9
+==============  ==============  ==============  ===========  ===========
 
-Frequencies are integrated over the angle whose squared sine they are. Sampling noise is about
-even on that scale, and a flat prior on it is Jeffreys' prior. A grid of angles closes in on the
-posterior. In each of its cells the likelihood is log-concave in the divergence, so Newton's
-method finds the peak and a second grid is laid around that.
+Of two strains, the one with more markers is a member if `missing` is at most 0.1, and the other is
+a member too if `divergence` also is.
 """
 
 from __future__ import annotations
@@ -25,56 +21,45 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from lake.kernels.marker_evidence import Evidence
-from lake.kernels.sequences import Integers, Reals
+from lake.kernels.marker_likelihood import NEGLIGIBLE, integrate, prepare
+from lake.kernels.sequences import Reals
 
-ABSENT, CLADE, RELATIVE, CLADE_AND_NOVEL = range(4)
-PRIORS = (0.50, 0.37, 0.08, 0.05)
-"""Of no strain, one member, one relative, and a member with a second strain of either kind."""
+PRIORS = (0.50, 0.36, 0.07, 0.045)
+"""Of no strain, one member, one relative, and two strains with no marker missing."""
+MISSING_PRIORS = {0.05: 0.009} | {tenths / 10 + 0.05: 0.002 for tenths in range(1, 9)}
+"""Of two strains that both lack a share of the markers, by the middle of each tenth."""
+TWO_STRAINS_SEEN = 0.2
+"""`missing` is integrated only if two strains are this probable without it.
 
-OUTLIERS = 0.01
-"""Share of markers with any frequency at all, since recombination moves a few between strains."""
-MAPPING_BIAS = 0.2
-"""Standard deviation, between markers, of the log odds at which one strain's allele is read."""
+That spares most clades most of the time. Two relatives then pass for one, which is still no clade.
+"""
 KNOWN_DIVERGENCE = 0.1
 """A strain that lacks no more than this share of the markers belongs to the clade."""
 MEMBER_DIVERGENCE = 0.02
 """Mean of the exponential prior on the share that a member lacks."""
 MAX_DIVERGENCE = 0.95
-MIN_GAP, FULL_GAP = 0.5, 1.0
-"""The prior of two frequencies rises from 0 to full as their log odds move this far apart.
-
-Closer than that, mapping bias could pass for a relative.
-"""
-
-_SEARCH_CELLS = 12
-_NEGLIGIBLE = 9.0  # In log density below the peak.
 
 
 class Cells(NamedTuple):
     """One explanation's posterior, as boxes of even density. Each range is [cells, 2]."""
 
     mass: Reals
-    """Posterior probability. It sums to 1 over all four explanations."""
+    """Posterior probability. It sums to 1 over the four explanations."""
     lower: Reals
     upper: Reals
     divergence: Reals
 
 
-class _Data(NamedTuple):
-    """The evidence, with the counts that occur listed once so that their terms are shared."""
-
-    weights: Reals
-    log_choose: Reals
-    outlier: Reals
-    values: Integers
-    hits: Integers
-    """Indices into `values`, as are `misses` and `depths`."""
-    misses: Integers
-    depths: Integers
-    error: float
+class Posterior(NamedTuple):
+    absent: Cells
+    clade: Cells
+    """Only members, which are `upper` of the sample."""
+    relative: Cells
+    """Only relatives, which are `upper` of the sample."""
+    both: Cells
+    """A member, at `lower`, and a relative, at `upper` less that."""
 
 
 def noise_ceiling(error: float) -> float:
@@ -82,45 +67,59 @@ def noise_ceiling(error: float) -> float:
     return max(0.002, 2 * error)
 
 
-def posterior(evidence: Evidence, error: float) -> list[Cells]:
-    """Integrate the four explanations. `error` is the rate of misreading to one other base.
+def posterior(evidence: Evidence, error: float) -> Posterior:
+    """`error` is the rate at which a base is misread as one particular other base.
 
     >>> sixty_markers = Evidence(np.array([2, 3, 4]), np.array([10, 10, 10]), np.full(3, 20.0))
-    >>> cells = posterior(sixty_markers, error=0.001)[CLADE]
-    >>> (median,) = quantiles(cells.upper, cells.mass, np.array([0.5]))
-    >>> print(f"{cells.mass.sum():.2f} {median:.1f}")
+    >>> cells = posterior(sixty_markers, error=0.001).clade
+    >>> print(f"{cells.mass.sum():.2f} {cells.mass @ cells.upper.mean(axis=1):.1f}")
     1.00 0.3
     """
-    hits, depths, weights = evidence
-    values, index = np.unique(np.stack([hits, depths - hits, depths]), return_inverse=True)
-    hit, miss, depth = index.reshape(3, -1)
-    log_factorial = np.array([math.lgamma(value + 1) for value in values.tolist()])
-    log_choose = log_factorial[depth] - log_factorial[hit] - log_factorial[miss]
-    data = _Data(weights, log_choose, OUTLIERS / (depths + 1), values, hit, miss, depth, error)
-
+    data = prepare(evidence, error)
     floor = math.asin(math.sqrt(noise_ceiling(error)))
     zero, noise, real = (0.0, 0.0), (0.0, floor), (floor, math.pi / 2)
     member = (0.0, KNOWN_DIVERGENCE, 1 / MEMBER_DIVERGENCE)
-    novel = (KNOWN_DIVERGENCE, MAX_DIVERGENCE, 0.0)
+    novel, either = (KNOWN_DIVERGENCE, MAX_DIVERGENCE, 0.0), (0.0, MAX_DIVERGENCE, 0.0)
     grids = [
-        _integrate(data, zero, noise, (0.0, 0.0, 0.0), 16, 1),
-        _integrate(data, zero, real, member, 32, 16),
-        _integrate(data, zero, real, novel, 32, 16),
-        _integrate(data, real, real, (0.0, MAX_DIVERGENCE, 0.0), 20, 12),
+        integrate(data, zero, noise, (0.0, 0.0, 0.0), 0.0, 16, 1),
+        integrate(data, zero, real, member, 0.0, 32, 16),
+        integrate(data, zero, real, novel, 0.0, 32, 16),
+        integrate(data, real, real, either, 0.0, 20, 12),
     ]
-    peak = max(grid[:, 0].max(initial=-np.inf) for grid in grids)
-    masses = [prior * np.exp(grid[:, 0] - peak) for prior, grid in zip(PRIORS, grids, strict=True)]
-    total = sum(mass.sum() for mass in masses)
-    absent, one_member, relative, two_strains = (
-        Cells(mass / total, grid[:, 1:3], grid[:, 3:5], grid[:, 5:7])
-        for mass, grid in zip(masses, grids, strict=True)
+    priors = list(PRIORS)
+    logs = [_log_mass(grid, prior) for grid, prior in zip(grids, priors, strict=True)]
+    if logs[-1] - np.logaddexp.reduce(logs) > math.log(TWO_STRAINS_SEEN):
+        for missing, prior in MISSING_PRIORS.items():
+            grid = integrate(data, real, real, either, missing, 16, 8)
+            if missing > KNOWN_DIVERGENCE:  # The nearer relative's divergence is what it lacks.
+                grid[:, 5:7] = missing - 0.05, missing + 0.05
+            grids.append(grid)
+            priors.append(prior)
+            logs.append(_log_mass(grid, prior))
+            if logs[-1] < max(logs[3:]) - NEGLIGIBLE:
+                break
+
+    total = np.logaddexp.reduce(logs)
+    absent, one_member, one_relative, *two = (
+        Cells(prior * np.exp(grid[:, 0] - total), grid[:, 1:3], grid[:, 3:5], grid[:, 5:7])
+        for grid, prior in zip(grids, priors, strict=True)
     )
-    clade = joined(one_member, _part(two_strains, 0.0, KNOWN_DIVERGENCE))
-    return [absent, clade, relative, _part(two_strains, KNOWN_DIVERGENCE, MAX_DIVERGENCE)]
+    with_member, two_relatives = joined(*two[:2]), two[2:]
+    return Posterior(
+        absent,
+        joined(one_member, _part(with_member, 0.0, KNOWN_DIVERGENCE)),
+        joined(one_relative, *two_relatives),
+        _part(with_member, KNOWN_DIVERGENCE, MAX_DIVERGENCE),
+    )
 
 
-def joined(first: Cells, second: Cells) -> Cells:
-    return Cells(*map(np.concatenate, zip(first, second, strict=True)))
+def joined(*parts: Cells) -> Cells:
+    return Cells(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _log_mass(grid: Reals, prior: float) -> float:
+    peak = grid[:, 0].max(initial=-1e300)
+    return float(peak + math.log(prior * np.exp(grid[:, 0] - peak).sum() + 1e-300))
 
 
 def _part(cells: Cells, least: float, most: float) -> Cells:
@@ -129,218 +128,3 @@ def _part(cells: Cells, least: float, most: float) -> Cells:
     share = (cut[:, 1] - cut[:, 0]) / (cells.divergence[:, 1] - cells.divergence[:, 0])
     kept = np.flatnonzero(share)
     return Cells((cells.mass * share)[kept], cells.lower[kept], cells.upper[kept], cut[kept])
-
-
-def quantiles(ranges: Reals, mass: Reals, levels: Reals) -> Reals:
-    """Quantiles of a mixture of uniform distributions over `ranges`, [cells, 2], within 0 to 1."""
-    width = np.maximum(ranges[:, 1] - ranges[:, 0], 1e-12)
-    return np.asarray(_bisect(ranges[:, 0].copy(), 1 / width, mass / mass.sum(), levels))
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _bisect(starts: Reals, per_width: Reals, mass: Reals, levels: Reals) -> Reals:
-    found = np.zeros(len(levels))
-    for place, level in enumerate(levels):
-        for halving in range(1, 25):
-            trial, below = found[place] + 0.5**halving, 0.0
-            for cell in range(len(mass)):
-                below += mass[cell] * min(max((trial - starts[cell]) * per_width[cell], 0.0), 1.0)
-            if below < level:
-                found[place] = trial
-    return found
-
-
-@njit(cache=True, nogil=True)
-def _integrate(
-    data: _Data,
-    lower: tuple[float, float],
-    upper: tuple[float, float],
-    divergence: tuple[float, float, float],
-    cells: int,
-    slices: int,
-) -> Reals:
-    """Integrate over two ranges of angles, and over (least, most, prior rate) of divergence.
-
-    Returns a row for each box: its log mass, then the ends of its three ranges. An empty range
-    fixes its parameter.
-    """
-    two_strains = lower[1] > lower[0]
-    # Only the half of the square with upper above lower has any prior.
-    area = (upper[1] - upper[0]) * ((lower[1] - lower[0]) / 2 if two_strains else 1.0)
-    side = _SEARCH_CELLS
-    while True:
-        rows = side if two_strains else 1
-        low, high = _likelihoods(data, lower, rows), _likelihoods(data, upper, side)
-        gap_prior, heights, modes = _peaks(data, low, high, lower, upper, divergence)
-        threshold = heights.max() - _NEGLIGIBLE
-        if side == cells:
-            break
-        narrow_lower, kept_lower = _narrow(lower, heights, threshold)
-        narrow_upper, kept_upper = _narrow(upper, heights.T.copy(), threshold)
-        lower, upper = narrow_lower, narrow_upper
-        if min(kept_lower, kept_upper) > 0.6 or upper[1] - upper[0] < 1e-7:
-            side = cells
-
-    least, most, rate = divergence
-    row_step, column_step = (lower[1] - lower[0]) / rows, (upper[1] - upper[0]) / side
-    constant = math.log(column_step * (row_step if two_strains else 1.0) / area)
-    if most > least:
-        constant -= math.log(-math.expm1(-rate * (most - least)) / rate if rate else most - least)
-    boxes = np.empty((rows * side * slices, 7))
-    used = 0
-    for row in range(rows):
-        for column in range(side):
-            if heights[row, column] < threshold or not gap_prior[row, column]:
-                continue
-            start, end = _window(
-                data.weights, low[row], high[column], divergence, modes[row, column]
-            )
-            step = (end - start) / slices
-            share = constant + math.log(gap_prior[row, column] * (step if step else 1.0))
-            for piece in range(slices):
-                middle = start + (piece + 0.5) * step
-                box = boxes[used]
-                box[0] = share + _height(data.weights, low[row], high[column], rate, middle)
-                for edge in range(2):
-                    box[1 + edge] = math.sin(lower[0] + (row + edge) * row_step) ** 2
-                    box[3 + edge] = math.sin(upper[0] + (column + edge) * column_step) ** 2
-                    box[5 + edge] = start + (piece + edge) * step
-                used += 1
-    return boxes[:used]
-
-
-@njit(cache=True, nogil=True)
-def _middle(angles: tuple[float, float], cell: int, cells: int) -> float:
-    """The frequency in the middle of one cell."""
-    return math.sin(angles[0] + (cell + 0.5) * (angles[1] - angles[0]) / cells) ** 2
-
-
-@njit(cache=True, nogil=True)
-def _likelihoods(data: _Data, angles: tuple[float, float], cells: int) -> Reals:
-    """[cells, pairs] The probability of each pair at the frequency of each cell."""
-    result = np.empty((cells, len(data.weights)))
-    rising = np.empty((3, len(data.values)))
-    for cell in range(cells):
-        frequency = _middle(angles, cell, cells)
-        mean = frequency * (1 - 3 * data.error) + (1 - frequency) * data.error
-        # The error rate itself varies between sites by about its own size.
-        variance = (MAPPING_BIAS * frequency * (1 - frequency)) ** 2 + data.error**2
-        size = mean * (1 - mean) / variance - 1
-        for term, shape in enumerate((mean * size, (1 - mean) * size, size)):
-            total, reached = 0.0, 0
-            for place, value in enumerate(data.values):
-                if value == reached + 1:
-                    total += math.log(shape + reached)
-                elif value:
-                    total = math.lgamma(shape + value) - math.lgamma(shape)
-                rising[term, place], reached = total, value
-        for pair in range(len(data.weights)):
-            log = data.log_choose[pair] - rising[2, data.depths[pair]]
-            log += rising[0, data.hits[pair]] + rising[1, data.misses[pair]]
-            result[cell, pair] = data.outlier[pair] + (1 - OUTLIERS) * math.exp(max(log, -50.0))
-    return result
-
-
-@njit(cache=True, nogil=True)
-def _peaks(
-    data: _Data,
-    low: Reals,
-    high: Reals,
-    lower: tuple[float, float],
-    upper: tuple[float, float],
-    divergence: tuple[float, float, float],
-) -> tuple[Reals, Reals, Reals]:
-    """For each cell: the prior on its gap, its greatest log density, and the divergence there."""
-    shape = (len(low), len(high))
-    gap_prior, heights, modes = np.ones(shape), np.empty(shape), np.zeros(shape)
-    mode = divergence[0]
-    for row in range(shape[0]):
-        for column in range(shape[1]):
-            if lower[1] > lower[0]:
-                small, large = _middle(lower, row, shape[0]), _middle(upper, column, shape[1])
-                gap = math.log(large * (1 - small) / (small * (1 - large) + 1e-300))
-                gap_prior[row, column] = min(max((gap - MIN_GAP) / (FULL_GAP - MIN_GAP), 0.0), 1.0)
-                if gap <= MIN_GAP:
-                    heights[row, column] = -np.inf
-                    continue
-            mode = _mode(data.weights, low[row], high[column], divergence, mode)
-            heights[row, column] = _height(
-                data.weights, low[row], high[column], divergence[2], mode
-            )
-            modes[row, column] = mode
-    return gap_prior, heights, modes
-
-
-@njit(cache=True, nogil=True)
-def _narrow(
-    angles: tuple[float, float], heights: Reals, threshold: float
-) -> tuple[tuple[float, float], float]:
-    """The range of the rows that matter, with one row to spare each side, and its share."""
-    rows = len(heights)
-    first, end = rows, 0
-    for row in range(rows):
-        if heights[row].max() >= threshold:
-            first, end = min(first, max(row - 1, 0)), min(row + 2, rows)
-    step = (angles[1] - angles[0]) / rows
-    return (angles[0] + first * step, angles[0] + end * step), (end - first) / rows
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _height(weights: Reals, low: Reals, high: Reals, rate: float, divergence: float) -> float:
-    """Log likelihood, plus the part of the log prior that depends on the divergence."""
-    total = -rate * divergence
-    for pair in range(len(weights)):
-        total += weights[pair] * math.log(high[pair] + divergence * (low[pair] - high[pair]))
-    return total
-
-
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _derivatives(
-    weights: Reals, low: Reals, high: Reals, rate: float, divergence: float
-) -> tuple[float, float]:
-    """The slope of `_height`, and its curvature as a positive number."""
-    slope, curvature = -rate, 1e-9
-    for pair in range(len(weights)):
-        difference = low[pair] - high[pair]
-        ratio = difference / (high[pair] + divergence * difference)
-        slope += weights[pair] * ratio
-        curvature += weights[pair] * ratio * ratio
-    return slope, curvature
-
-
-@njit(cache=True, nogil=True)
-def _mode(
-    weights: Reals, low: Reals, high: Reals, divergence: tuple[float, float, float], guess: float
-) -> float:
-    """Newton's method, falling back to bisection when a step leaves the bracket."""
-    least, most, rate = divergence
-    left, right = -1.0, 2.0
-    for _ in range(40):
-        slope, curvature = _derivatives(weights, low, high, rate, guess)
-        left, right = (guess, right) if slope > 0 else (left, guess)
-        target = min(max(guess + slope / curvature, least), most)
-        if (target - guess) ** 2 * curvature < 1e-3:
-            return target
-        guess = target if left < target < right else (left + right) / 2
-    return guess
-
-
-@njit(cache=True, nogil=True)
-def _window(
-    weights: Reals, low: Reals, high: Reals, divergence: tuple[float, float, float], mode: float
-) -> tuple[float, float]:
-    """The range of divergences around `mode` outside which the density is negligible."""
-    least, most, rate = divergence
-    slope, curvature = _derivatives(weights, low, high, rate, mode)
-    reach = 2 * _NEGLIGIBLE / (abs(slope) + math.sqrt(slope**2 + 2 * curvature * _NEGLIGIBLE))
-    start, end = max(mode - reach, least), min(mode + reach, most)
-    # A skewed density falls more slowly than its curvature says. Being log-concave, it falls at
-    # least in proportion beyond any point, which bounds how much further to go.
-    peak = _height(weights, low, high, rate, mode)
-    if start > least:
-        fall = max(peak - _height(weights, low, high, rate, start), 1e-9)
-        start = max(mode - reach * max(1.0, 6 / fall), least)
-    if end < most:
-        fall = max(peak - _height(weights, low, high, rate, end), 1e-9)
-        end = min(mode + reach * max(1.0, 6 / fall), most)
-    return start, end

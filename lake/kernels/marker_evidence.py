@@ -12,6 +12,7 @@ from lake.kernels.sequences import Codes, Integers, N, Reals
 
 # Until a sample's reads outweigh this many imagined ones, its error rate stays near the usual.
 _USUAL_ERROR_RATE, _IMAGINED_READS = 0.001, 1000
+_WIDEST_PILE = 0.25
 
 
 class Evidence(NamedTuple):
@@ -53,15 +54,15 @@ def ordinary_depth(depths: Integers) -> NDArray[np.bool_]:
     """Mark the sites that are not far deeper than the sample's typical site.
 
     Reads of other species pile up on conserved genes and mobile elements, and say nothing about
-    this species' strains. The typical depth comes from the median or, in a shallow sample, from
-    the share of sites covered; neither is moved by a pile.
+    this species' strains. The typical depth is the median of the covered sites or, if they are few
+    enough to be such a pile, the depth at which even coverage would reach as many.
 
-    >>> ordinary_depth(np.array([0, 0, 1, 0, 2, 0, 0, 80]))
-    array([ True,  True,  True,  True,  True,  True,  True, False])
+    >>> np.flatnonzero(~ordinary_depth(np.array([0, 0, 1, 0, 2, 0, 0, 80])))
+    array([7])
     """
-    typical = float(np.median(depths))
-    if typical < 1:
-        typical = -math.log1p(-np.mean(depths > 0))
+    breadth = float(np.mean(depths > 0))
+    broad = breadth >= _WIDEST_PILE
+    typical = float(np.median(depths[depths > 0])) if broad else -math.log1p(-breadth)
     return depths <= 3 * typical + 5 * math.sqrt(typical) + 2
 
 

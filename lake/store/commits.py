@@ -102,8 +102,8 @@ def _rewrite(base: Snapshot, change: Change) -> tuple[list[DataFile], list[DataF
     doomed = {tuple(key[name] for name in names) for key in change.remove}
     keys = pa.Table.from_pylist(list(change.remove), table.project(names))
     for file in base.files(table).overlapping(change.remove):
-        if all(file.lowest[name] == file.highest[name] for name in names):
-            if tuple(file.lowest[name] for name in names) in doomed:
+        if only := file.only_key(names):
+            if only in doomed:
                 removed.append(file)
             continue
         rows = read([file])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -35,6 +36,21 @@ class FileIndex:
     def __init__(self, table: Table, actions: pa.Table | None = None) -> None:
         self._table = table
         self._actions = actions
+        self._lookups: dict[tuple[str, ...], dict[tuple[str, ...] | None, list[DataFile]]] = {}
+
+    def holding(self, key: Key) -> list[DataFile]:
+        """The files that may hold rows with `key`. Asking for every unit in turn is linear."""
+        names = tuple(key)
+        if names not in self._lookups:
+            self._lookups[names] = defaultdict(list)
+            for file in self.overlapping([{}]):
+                self._lookups[names][file.only_key(names)].append(file)
+        lookup = self._lookups[names]
+        return lookup.get(tuple(key.values()), []) + [
+            file
+            for file in lookup.get(None, [])
+            if all(file.lowest[name] <= value <= file.highest[name] for name, value in key.items())
+        ]
 
     def _bound(self, side: str, name: str) -> str:
         return f"partition.{name}" if name in self._table.partition_by else f"{side}.{name}"

@@ -30,6 +30,11 @@ class DataFile:
     """The least value of each key column. A partition column has only one value."""
     highest: dict[str, Any]
 
+    def only_key(self, names: Sequence[str]) -> tuple[Any, ...] | None:
+        """The values of these key columns, if every row has the same."""
+        lowest = tuple(self.lowest[name] for name in names)
+        return lowest if lowest == tuple(self.highest[name] for name in names) else None
+
     def partition(self, table: Table) -> dict[str, Any]:
         return {name: self.lowest[name] for name in table.partition_by}
 

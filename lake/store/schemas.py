@@ -17,6 +17,7 @@ _POSITION = Column("pos", _INT, "Position on the contig, from 1", ascending=True
 _STAGE = Column("stage", _TEXT, "The refresh stage")
 _UNIT = Column("unit", _TEXT, "The unit of work: its key, joined by slashes")
 _BUILD = Column("build", _TEXT, "Fingerprint of the barcodes that the row comes from")
+_PILEUP = Column("pileup", _TEXT, "Fingerprint of the pileup that the row comes from")
 
 REFERENCE_GENOMES = Table(
     "reference_genomes",
@@ -158,8 +159,8 @@ CLADE_NAMES = Table(
     (
         _REFERENCE,
         _CLADE,
-        Column("inside", pa.list_(_TEXT), "Assemblies in the clade when it last existed"),
-        Column("outside", pa.list_(_TEXT), "The other assemblies of that build"),
+        Column("inside", pa.list_(_TEXT), "Assemblies that have been in the clade"),
+        Column("outside", pa.list_(_TEXT), "Assemblies that have been outside it"),
     ),
     key=("reference", "clade"),
 )
@@ -214,6 +215,7 @@ COVERAGE = Table(
         Column("reads_low_mapq", _LONG, "Dropped: mapping quality too low"),
         Column("reads_duplicate", _LONG, "Dropped: flagged as a duplicate"),
         Column("reads_qc_failed", _LONG, "Dropped: flagged as failing QC, or has no sequence"),
+        _PILEUP,
     ),
     key=("cohort", "sample_id", "reference"),
     partition_by=("reference",),
@@ -245,6 +247,7 @@ CLADE_CALLS = Table(
         Column("markers_covered", _INT, "Markers with a counted base"),
         Column("markers_seen", _INT, "Markers with the clade's allele"),
         _BUILD,
+        _PILEUP,
     ),
     key=("cohort", "sample_id", "reference", "clade"),
     partition_by=("reference",),

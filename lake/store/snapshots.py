@@ -60,7 +60,7 @@ class Snapshot:
         return self.store.log(table).dataset(self.version(table))
 
     def rows(self, table: Table, key: Key) -> Rows:
-        files = tuple(self.files(table).overlapping([key]))
+        files = tuple(self.files(table).holding(key))
         return Rows(self.store.location, table.name, files, key)
 
     def read(self, table: Table, **key: str) -> pa.Table:

@@ -32,6 +32,7 @@ def summary(samples, prefix):
         *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", " , ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", "\n,,,\n", ",,\n")),
         CLEAN.rstrip(),
+        CLEAN.replace("001", "#q2:types,categorical,categorical,categorical\n001"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         gzip.compress(CLEAN.encode()),
@@ -111,10 +112,33 @@ def test_bare_files_are_named_and_paired():
 
 
 @pytest.mark.parametrize(
-    "names", [["/x/a.bam", "/y/a.bam"], ["/x/a.fq", "/x/a.fq.gz"], ["/a.fq", "/a.bam"], ["/a_2.fq"]]
+    "suffix",
+    ["_R{0}.trimmed", "_{0}P", "_R{0}_val_{0}", "_{0}_val_{0}", ".R{0}_001_paired", ".{0}"],
+)
+def test_trimmed_mates_are_paired(suffix):
+    names = [f"s_1{suffix.format(mate)}.fq" for mate in (1, 2)]
+    found = summary(read_samples([f"/{name}" for name in [*names, "s_1_2U.fq"]]), "/")
+    assert found == {"s_1": ([names, ["s_1_2U.fq"]], {})}
+
+
+def test_a_misspelt_second_mate_column_is_refused(tmp_path):
+    (tmp_path / "b.fq").touch()
+    with pytest.raises(InputError, match="'fatsq_2' names reads that would not be used"):
+        read(tmp_path, "sample_id,fastq_1,fatsq_2\ns,a.fq,b.fq\n")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["/x/a.bam", "/y/a.bam"],
+        ["/x/a.fq", "/x/a.fq.gz"],
+        ["/a.fq", "/a.bam"],
+        ["/a_2.fq"],
+        ["/a_R1_x.fq", "/a_R2_x.fq"],
+    ],
 )
 def test_bare_files_that_clash_or_lack_a_mate_are_refused(names):
-    with pytest.raises(InputError, match=r"is repeated|no first mate"):
+    with pytest.raises(InputError, match=r"is repeated|no first mate|could be its mate"):
         read_samples(names)
 
 

@@ -132,6 +132,7 @@ FILES = {
         ("add samples --cohort c a.fq empty.bam", "empty.bam: truncated"),
         ("add samples --cohort c text.bam", "text.bam: truncated, or not BAM"),
         ("add samples --cohort c unaligned.sam", "unaligned.sam: its header lists no contigs"),
+        ("add reference --fasta ref.fa twice.fa", "twice.fa: is a file; give the reference's NAME"),
         ("add reference r ref.fa", "give its --fasta"),
         ("add reference r --fasta twice.fa", "twice.fa: more than one contig is named 'c'"),
         ("add reference r --fasta a.fq", "a.fq: not FASTA"),

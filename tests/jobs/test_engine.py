@@ -110,6 +110,17 @@ def test_batches_in_flight_are_bounded_and_results_are_committed_on_the_way(
     assert 0 < stored_so_far[-1] < 24
 
 
+def test_an_interrupted_refresh_keeps_what_had_arrived(store, run, monkeypatch):
+    def interrupt(recorder):
+        if recorder._waiting:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Recorder, "flush_if_due", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(dict.fromkeys("abc", "fine"))
+    assert len(subjects_in(store)) == 1
+
+
 def test_a_result_from_an_outdated_plan_does_not_replace_a_newer_one(store, run):
     plan = plan_stage(stage({"a": "old", "b": "old"}), LakeState(store.snapshot()))
     run({"a": "new"})
@@ -125,7 +136,10 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_nothing_behind(store):
     me = psutil.Process()
     before = set(me.children(recursive=True))
     with Cluster(store.location, 1, None) as cluster:
-        cluster.connect()
+        pausing = cluster.connect().run(
+            lambda dask_worker: dask_worker.memory_manager.memory_pause_fraction
+        )
+        assert list(pausing.values()) == [False]
         workers = [p for p in set(me.children(recursive=True)) - before if p.net_connections()]
         sockets = [c for process in (me, *workers) for c in process.net_connections()]
         assert {c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}

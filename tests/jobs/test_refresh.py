@@ -1,5 +1,6 @@
 """The four stages together, on a small simulated species."""
 
+import gzip
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 
 import lake
 from lake.formats.fasta import format_fasta
+from lake.jobs import stages
 from lake.jobs.demo.study import write_genome, write_pairs
 from lake.kernels.sequences import decode, reverse_complement
 from lake.kernels.simulation import random_genome, read_pairs
@@ -72,13 +74,30 @@ def test_changed_reads_are_redone_and_unreadable_ones_leave_stale_results(
     assert abundances(opened) == pytest.approx({"a": 0, "b": 1}, abs=0.01)
 
     reads[0].write_bytes(b"")  # As pipelines do, to free the space.
+    reads[1].write_bytes(gzip.compress(b""))
     assert not opened.refresh(scheduler=scheduler).failed
-    reads[0].write_bytes(b"damaged")
-    assert opened.refresh(scheduler=scheduler).failed
+    opened.add_samples(
+        "c", [*reads, species.reads(tmp_path / "x", a=1)[0].rename(tmp_path / "s.fq")]
+    )
+    (error,) = opened.refresh(scheduler=scheduler).failed.values()
+    assert "has 0 bytes" in error
     assert abundances(opened) == pytest.approx({"a": 0, "b": 1}, abs=0.01)
     assert rows(opened, "select stale from coverage union select stale from clade_calls") == [
         (True,)
     ]
+
+
+def test_calls_are_stale_until_they_follow_their_pileup(species, scheduler, tmp_path, monkeypatch):
+    opened = species.lake(tmp_path / "lake")
+    opened.add_samples("c", species.reads(tmp_path / "s", a=1))
+    opened.refresh(scheduler=scheduler)
+    species.reads(tmp_path / "s", b=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, "STAGES", stages.STAGES[:-1])
+        opened.refresh(scheduler=scheduler)
+    assert rows(opened, "select distinct stale from clade_calls") == [(True,)]
+    opened.refresh(scheduler=scheduler)
+    assert rows(opened, "select distinct stale from clade_calls") == [(False,)]
 
 
 def test_runs_add_up_and_a_new_reference_touches_no_stored_pileup(species, scheduler, tmp_path):
@@ -213,6 +232,15 @@ def test_a_bam_or_cram_serves_the_references_in_its_header(species, samtools, sc
     found = rows(opened, "select sample_id, reference, breadth from coverage order by all")
     assert found == [("s", "x", 0.1), ("s", "y", 0.2), ("t", "x", 0.1), ("t", "y", 0.2)]
 
+    # Neither a run that fits fewer references nor a ruined file costs a stored result.
+    (tmp_path / "more.sam").write_text("@SQ\tSN:x\tLN:100\n")
+    (tmp_path / "runs.csv").write_text("sample,run,bam\ns,1,s.sam\ns,2,more.sam\n")
+    opened.add_samples("c", tmp_path / "runs.csv")
+    (tmp_path / "t.cram").write_text("ruined")
+    failed = opened.refresh(scheduler=scheduler).failed
+    assert {unit for _, unit in failed} == {"y/c/s", "x/c/t", "y/c/t"}
+    assert rows(opened, "select sample_id, reference, breadth from coverage order by all") == found
+
 
 def test_names_stay_text(species, lake_uri, scheduler, tmp_path):
     odd = '../it\'s "湖"; drop %41=1/ x'
@@ -237,13 +265,12 @@ def test_names_stay_text(species, lake_uri, scheduler, tmp_path):
 
 
 def test_workers_that_cannot_reach_the_reads_are_refused(species, scheduler, tmp_path):
-    if not os.path.isdir("/proc/self"):  # noqa: PTH112
-        pytest.skip("needs /proc, for a path that only this process can see")
     opened = lake.open(tmp_path / "lake")
     opened.add_reference("sp", species.fasta)
     first, _ = species.reads(tmp_path / "s", a=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)
+        # This path leads elsewhere in every other process.
         opened.add_samples("c", f"/proc/self/cwd/{first.name}")
         with pytest.raises(lake.InputError, match=f"cannot reach .*{first.name}"):
             opened.refresh(scheduler=scheduler)
@@ -293,7 +320,7 @@ def test_a_script_needs_no_main_guard_and_ctrl_c_leaves_no_process(species, tmp_
     with subprocess.Popen(
         [sys.executable, tmp_path / "script.py"],
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
@@ -301,7 +328,9 @@ def test_a_script_needs_no_main_guard_and_ctrl_c_leaves_no_process(species, tmp_
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
-        assert process.communicate(timeout=60)[0] == b"started\n"
+        output, messages = process.communicate(timeout=60)
+    assert output == b"started\n"
+    assert b"Dask Worker process" not in messages
     _, alive = psutil.wait_procs(children, timeout=10)
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
     assert 0 < len(rows(opened, "from coverage")) < 200

@@ -62,6 +62,32 @@ def test_two_members_add_up_when_one_lacks_a_few_markers(depth):
     assert (found.abundance, found.novel_abundance) == pytest.approx((0.7, 0), abs=0.03)
 
 
+@pytest.mark.parametrize("depth", [10, 100])
+@pytest.mark.parametrize(("lacking", "status"), [(0.04, "present"), (0.2, "novel"), (0.4, "novel")])
+def test_a_relative_does_not_hide_what_a_nearer_strain_lacks(depth, lacking, status):
+    counts = simulate(depth, clade=0.3, relative=0.6, divergence=0.7)
+    counts[: round(lacking * MARKERS)] = simulate(depth)[: round(lacking * MARKERS)]
+    found = call(counts)
+    assert found.status == status
+    if status == "present":
+        assert (found.abundance, found.novel_abundance) == pytest.approx((0.3, 0.6), abs=0.03)
+    else:
+        assert found.novel_abundance == pytest.approx(0.9, abs=0.03)
+        assert lacking - 0.1 < found.divergence < 0.7  # Between the two relatives' own.
+
+
+def test_deep_but_patchy_coverage_is_called():
+    counts = simulate(50, clade=0.4)
+    counts[MARKERS // 3 :] = 0
+    assert call(counts).abundance == pytest.approx(0.4, abs=0.03)
+
+
+def test_many_long_reads_over_one_cluster_of_markers_are_called():
+    weights = marker_weights(np.arange(300) * 50, 10_000)
+    found = call_clade(np.full(300, 49), np.full(300, 50), weights, 0.005, CallRules())
+    assert found.status == "present"
+
+
 def test_a_few_markers_on_an_unrelated_strain_are_no_call():
     assert call(simulate(50, relative=0.8, divergence=0.99)).status == "absent"
 

@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import logit, logsumexp
 
 from lake.kernels import clade_posterior as model
+from lake.kernels import marker_likelihood as numeric
 from lake.kernels.marker_evidence import summarise
 
 ERROR = 0.002
@@ -23,12 +24,14 @@ def plain_posterior(evidence):
     def likelihood(frequency):
         f = frequency[:, None]
         mean = f * (1 - 3 * ERROR) + (1 - f) * ERROR
-        size = mean * (1 - mean) / ((model.MAPPING_BIAS * f * (1 - f)) ** 2 + ERROR**2) - 1
+        size = mean * (1 - mean) / ((numeric.MAPPING_BIAS * f * (1 - f)) ** 2 + ERROR**2) - 1
         usual = stats.betabinom.pmf(hits, depths, mean * size, (1 - mean) * size)
-        return (1 - model.OUTLIERS) * usual + model.OUTLIERS / (depths + 1)
+        return (1 - numeric.OUTLIERS) * usual + numeric.OUTLIERS / (depths + 1)
 
-    def explain(lower, upper, divergence, prior):
-        low, high = likelihood(lower), likelihood(upper)
+    def explain(lower, upper, divergence, prior, missing=0):
+        low, high = (
+            missing * likelihood(zero) + (1 - missing) * likelihood(f) for f in (lower, upper)
+        )
         log = np.stack(
             [np.log(d * low[:, None] + (1 - d) * high[None]) @ weights for d in divergence], axis=-1
         )
@@ -44,7 +47,7 @@ def plain_posterior(evidence):
     member_prior = np.exp(-member / model.MEMBER_DIVERGENCE)
     novel = middles(model.KNOWN_DIVERGENCE, model.MAX_DIVERGENCE, 120)
     gap = logit(coarse)[None, :, None] - logit(coarse)[:, None, None]
-    pair_prior = 2 * np.interp(gap, [model.MIN_GAP, model.FULL_GAP], [0, 1]) / len(coarse) ** 2
+    pair_prior = 2 * np.interp(gap, [numeric.MIN_GAP, numeric.FULL_GAP], [0, 1]) / len(coarse) ** 2
     known = model.KNOWN_DIVERGENCE / model.MAX_DIVERGENCE
     none, one, relative, two = model.PRIORS
     explanations = [
@@ -56,7 +59,26 @@ def plain_posterior(evidence):
         [explain(zero, fine, novel, relative / len(novel) / len(fine))],
         [explain(coarse, coarse, novel, two * (1 - known) * pair_prior / len(novel))],
     ]
-    total = logsumexp([logsumexp(log) for grids in explanations for log, _ in grids])
+
+    def log_mass(grids):
+        return logsumexp([logsumexp(log) for log, _ in grids])
+
+    def log_total():
+        return log_mass([grid for grids in explanations for grid in grids])
+
+    _, clade, relatives, both = explanations
+    if log_mass([clade[1], both[0]]) - log_total() > np.log(model.TWO_STRAINS_SEEN):
+        either = middles(0, model.MAX_DIVERGENCE, 57)
+        for missing, prior in model.MISSING_PRIORS.items():
+            log, _ = explain(coarse, coarse, either, prior * pair_prior / len(either), missing)
+            if missing > model.KNOWN_DIVERGENCE:
+                spread = logsumexp(log, axis=2, keepdims=True) + np.full(20, np.log(1 / 20))
+                relatives.append((spread, (coarse, coarse, missing + middles(-0.05, 0.05, 20))))
+                continue
+            near = either < model.KNOWN_DIVERGENCE
+            clade.append((log[..., near], (coarse, coarse, either[near])))
+            both.append((log[..., ~near], (coarse, coarse, either[~near])))
+    total = log_total()
     return [[(np.exp(log - total), axes) for log, axes in grids] for grids in explanations]
 
 
@@ -67,13 +89,15 @@ def plain_quantiles(grids, axis):
     return values[order][np.searchsorted(np.cumsum(mass[order]) / mass.sum(), LEVELS)]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(48))
 def test_adaptive_grids_agree_with_a_dense_one(seed):
     rng = np.random.default_rng(seed)
     markers, depth = rng.choice([15, 60, 300]), rng.choice([0.2, 1, 3, 10])
     clade = rng.choice([0, rng.uniform(0, 1)])
     relative = rng.choice([0, rng.uniform(0, 1 - clade)])
     frequency = clade + relative * (rng.random(markers) > rng.uniform(0, 0.9))
+    if seed % 4 == 0:
+        frequency *= rng.random(markers) > rng.uniform(0, 0.5)
     depths = rng.poisson(depth, markers)
     hits = rng.binomial(depths, frequency * (1 - 4 * ERROR) + ERROR)
     evidence = summarise(hits, depths, rng.uniform(0.3, 1, markers))
@@ -83,12 +107,12 @@ def test_adaptive_grids_agree_with_a_dense_one(seed):
         cells, probability = found[explanation], sum(mass.sum() for mass, _ in grids)
         assert cells.mass.sum() == pytest.approx(probability, abs=0.01)
         # Calls read the lower frequency only where it is the clade's.
-        axes = (0, 1, 2) if explanation == model.CLADE_AND_NOVEL else (1, 2)
+        axes = (0, 1, 2) if cells is found.both else (1, 2)
         for axis in axes if probability > 0.3 else ():
-            quantiles = model.quantiles(cells[1 + axis], cells.mass, LEVELS)
+            quantiles = numeric.quantiles(cells[1 + axis], cells.mass, LEVELS)
             assert quantiles == pytest.approx(plain_quantiles(grids, axis), abs=0.015)
 
 
 def test_quantiles_of_a_mixture_of_ranges():
-    found = model.quantiles(np.array([[0, 0.2], [0.6, 1]]), np.array([1.0, 3.0]), LEVELS)
+    found = numeric.quantiles(np.array([[0, 0.2], [0.6, 1]]), np.array([1.0, 3.0]), LEVELS)
     assert found == pytest.approx([0.02, 0.6 + 0.4 / 3, 1 - 0.4 / 30], abs=1e-6)

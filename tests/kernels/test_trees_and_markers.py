@@ -9,7 +9,7 @@ import pytest
 from lake.formats.trees import format_newick, parse_tree
 from lake.kernels.branch_lengths import scale_to_snvs
 from lake.kernels.clade_markers import CladeRules, find_clades
-from lake.kernels.clade_names import Lineage, name_clades
+from lake.kernels.clade_names import Lineage, name_clades, remember
 from lake.kernels.phylogeny import ladderize, prune, root_at_midpoint
 from lake.kernels.sequences import N
 
@@ -155,6 +155,17 @@ def test_a_name_stays_with_the_smallest_clade_when_its_branch_is_split():
 
 def test_a_name_does_not_pass_to_a_clade_with_former_outsiders():
     assert named(["abcd"], "abcde", {"C.1": ("abc", "de")}) == ["C.2"]
+
+
+def test_a_parent_that_loses_a_genome_does_not_take_its_childs_place():
+    earlier = {"C.1": ("abcp", "xyz"), "C.1.1": ("abc", "pxyz")}
+    assert named(["abcq", "abc"], "abcqxyz", earlier) == ["C.2", "C.1.1"]
+
+
+def test_outsiders_are_remembered_through_a_build_without_them():
+    known = remember({}, {"C.1": frozenset("abc")}, frozenset("abcdx"))
+    known = remember(known, {"C.1": frozenset("abc")}, frozenset("abcx"))
+    assert named(["abcd"], "abcdx", known) == ["C.2"]
 
 
 def test_a_name_whose_genomes_are_gone_is_not_given_again():

@@ -1,5 +1,6 @@
 import csv
 import datetime
+import gzip
 import io
 import json
 import os
@@ -103,8 +104,24 @@ def test_other_formats_keep_values_as_they_are(opened, strainlake, tmp_path):
     )
     strainlake("sql", QUERY, "-o", tmp_path / "it's.parquet", env=environment)
     assert pq.read_table(tmp_path / "it's.parquet").to_pylist() == expected
-    shown = strainlake("sql", "select 'row ' || range from range(500)", env=environment).stdout
-    assert all(f"row {number} " in shown for number in range(500))
+    strainlake("sql", "from range(3)", "-o", tmp_path / "a.tsv.gz", env=environment)
+    assert gzip.decompress((tmp_path / "a.tsv.gz").read_bytes()) == b"range\n0\n1\n2\n"
+    assert strainlake("sql", QUERY, "-o", tmp_path / "a.xlsx", env=environment).returncode == 2
+
+
+def test_a_table_shows_every_column_and_says_when_it_leaves_rows_out(opened, strainlake):
+    columns = "range as n, 1 / 3 as n, 'a' || chr(10) as t, null::double as x"
+    query = f"select {columns} from range({{}}) order by 1 desc"
+    process = strainlake("sql", query.format(11), "--lake", opened.uri)
+    assert process.stdout.splitlines()[:3] == [
+        " n         n  t       x",
+        "10  0.333333  a\\n  NULL",
+        " 9  0.333333  a\\n  NULL",
+    ]
+    assert not process.stderr
+    process = strainlake("sql", query.format(100_001), "--lake", opened.uri)
+    assert len(process.stdout.splitlines()) == 1 + 100_000
+    assert "first 100,000 rows" in process.stderr
 
 
 @pytest.mark.parametrize(
