@@ -122,6 +122,7 @@ def memory(folder: Path) -> Iterator[Result]:
     reference = write_genome(folder / "reference.fasta", genome)
     strain = mutate(rng, genome, 50_000)
     theirs = None
+    peaks: dict[str, float] = {}
     for pairs in (100_000, 1_500_000):
         reads = np.concatenate([read_pairs(rng, strain, 100_000) for _ in range(pairs // 100_000)])
         fastq = write_pairs(folder / "reads", reads)
@@ -145,6 +146,12 @@ def memory(folder: Path) -> Iterator[Result]:
             _strainlake(uri, "add", "reference", "r", "--fasta", reference)
             _strainlake(uri, "add", "samples", "--cohort", "c", *files)
             ours = _strainlake(uri, "refresh", "--workers", 1).peak_megabytes
+            if label == "FASTQ" and label in peaks:
+                growth = ours - peaks[label]
+                yield Result(
+                    "MB more for 15 times the FASTQ", growth, None, "under 50", growth < 50
+                )
+            peaks[label] = ours
             peer = theirs if (label, pairs) == ("sorted BAM", 100_000) else None
             yield Result(
                 f"peak MB, {2 * pairs:,} reads, {label}", ours, peer, "under 1,000", ours < 1000
