@@ -54,4 +54,4 @@ def select_reads(
 
     for mates in pair_up(keyed_reads()):
         if kept := [read for read in mates if read]:
-            yield (kept[0],) if len(kept) == 1 else (kept[0], kept[1])
+            yield kept

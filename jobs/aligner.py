@@ -56,7 +56,7 @@ def align_reads(
             else:
                 kept.append(_read(records[mate], hit, name, was_flipped=mate == 1))
         if kept:
-            yield (kept[0],) if len(kept) == 1 else (kept[0], kept[1])
+            yield kept
 
 
 def _read(record: SequenceRecord, hit: Hit, name: str, was_flipped: bool) -> Read:

@@ -62,13 +62,10 @@ def stage_statuses(snapshot: Snapshot, stages: Sequence[Stage]) -> list[StageSta
 
 
 def status(snapshot: Snapshot, stages: Sequence[Stage]) -> Status:
-    def records(text: str) -> list[dict[str, Any]]:
-        return list(query(snapshot, text).to_arrow_table().to_pylist())
-
     return Status(
-        records(_REFERENCES),
-        records(_COHORTS),
+        query(snapshot, _REFERENCES).to_dicts(),
+        query(snapshot, _COHORTS).to_dicts(),
         stage_statuses(snapshot, stages),
-        records(_LEFT_OUT),
+        query(snapshot, _LEFT_OUT).to_dicts(),
         snapshot.read(FAILURES).select(["stage", "unit", "error"]).to_pylist(),
     )

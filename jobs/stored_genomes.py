@@ -1,4 +1,4 @@
-"""References as workers use them, and the conversion between sites and stored positions."""
+"""References as stages use them, and the conversion between sites and stored positions."""
 
 from __future__ import annotations
 
@@ -9,10 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lake.formats.fasta import Contigs, parse_fasta
+from lake.jobs.engine.planner import LakeState
 from lake.kernels.sequences import Codes, Genome, Integers
 from lake.store.location import Location
+from lake.store.schemas import REFERENCE_GENOMES
 
 _LETTERS = pa.array(list("ACGTN"))
+
+
+def fasta_digests(state: LakeState) -> dict[str, str]:
+    return {record["reference"]: record["fasta"] for record in state.records(REFERENCE_GENOMES)}
 
 
 def load_contigs(location: Location, digest: str) -> Contigs:

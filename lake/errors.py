@@ -1,6 +1,7 @@
 """Errors whose message is all that a user needs: one line, with no traceback."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 
 class LakeError(Exception):
@@ -19,6 +20,15 @@ def one_line(error: BaseException) -> str:
     """
     text = " ".join(line.strip() for line in str(error).splitlines())
     return text if isinstance(error, LakeError) else f"{type(error).__name__}: {text}"
+
+
+def repeats(names: Iterable[str]) -> list[str]:
+    """The names that occur more than once, for a message.
+
+    >>> repeats("banana")
+    ['a', 'n']
+    """
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:

@@ -65,7 +65,7 @@ def run_demo(lake: Lake) -> None:
         f"{clade_of[study.PLANTED]}) with probability {study.CARRIAGE['case']},\n"
         f"and a control with {study.CARRIAGE['control']}. The lake finds:\n"
     )
-    print(table(_records(lake, association)))
+    print(table(lake.sql(association).to_dicts()))
     print("\nQueries to try:")
     for query in (association, *_QUERIES):
         print(f'\n  strainlake --lake {shlex.quote(lake.uri)} sql "{" ".join(query.split())}"')
@@ -78,10 +78,6 @@ def _refuse_real_lake(lake: Lake) -> None:
         cohorts = {record["cohort"] for record in held.cohorts}
         if (references or cohorts) and (references != {REFERENCE} or cohorts - set(study.COHORTS)):
             raise InputError(f"{lake.uri}: holds other data; give the demo a new --lake")
-
-
-def _records(lake: Lake, query: str) -> list[dict[str, Any]]:
-    return list(lake.sql(query).to_arrow_table().to_pylist())
 
 
 def _clade_of_each_lineage(lake: Lake) -> dict[str, str]:
@@ -97,7 +93,8 @@ def _truth_beside_calls(
     lake: Lake, inputs: study.Study, clade_of: dict[str, str]
 ) -> list[dict[str, Any]]:
     calls = {
-        (c["cohort"], c["sample_id"], c["clade"]): c for c in _records(lake, "from clade_calls")
+        (c["cohort"], c["sample_id"], c["clade"]): c
+        for c in lake.sql("from clade_calls").to_dicts()
     }
     rows = []
     for (cohort, sample_id), shares in inputs.truth.items():

@@ -28,7 +28,9 @@ class Recorder:
         self._waiting: list[tuple[Job, Outcome]] = []
         self._waiting_rows = 0
         self._due = time.monotonic() + _LEAST_PAUSE
-        self._unchallenged: int | None = plan.snapshot.number
+        # What the lake says of the units left to record. Only others' commits can change that.
+        self._stored, self._failed = plan.stored, plan.failed
+        self._known_at = plan.snapshot.number
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self._waiting.append((job, outcome))
@@ -60,16 +62,14 @@ class Recorder:
     ) -> None:
         plan, stage = self.plan, self.plan.stage
         ours: list[tuple[Job, Outcome]] = []
-        alone = False
 
         def build(base: Snapshot) -> list[Change]:
-            nonlocal ours, alone
-            # While no one else has committed, the plan still describes the units left to record.
-            alone = base.number == self._unchallenged
-            stored, failed = plan.stored, plan.failed
-            if not alone:
+            nonlocal ours
+            if base.number != self._known_at:
                 state = LakeState(base)
-                stored, failed = state.finished(stage), state.failed(stage)
+                self._stored, self._failed = state.finished(stage), state.failed(stage)
+                self._known_at = base.number
+            stored, failed = self._stored, self._failed
 
             # A unit that another refresh has stored since the plan was made is left to it. Ours
             # may rest on older inputs, and the next plan redoes the unit if theirs does.
@@ -81,8 +81,7 @@ class Recorder:
             gone = [*replaced, *filter(untouched, obsolete)]
             return [*self._results(ours, gone), *self._failures(ours, settled, failed)]
 
-        snapshot = commit(plan.snapshot.store, f"refresh {stage.name}", build)
-        self._unchallenged = snapshot.number if alone else None
+        self._known_at = commit(plan.snapshot.store, f"refresh {stage.name}", build).number
         self.recorded |= {job.name: outcome.error for job, outcome in ours}
 
     def _results(self, outcomes: list[tuple[Job, Outcome]], gone: list[str]) -> list[Change]:

@@ -84,7 +84,7 @@ def _run_jobs(jobs: list[Job], recorder: Recorder, cluster: Cluster, show_progre
         if job.unit.problem:
             record(job, Outcome(error=job.unit.problem))
     if jobs := [job for job in jobs if not job.unit.problem]:
-        cluster.connect()
+        cluster.connect()  # Before the progress clock starts.
         cluster.check_reach([uri for job in jobs for uri in job.unit.reads])
         with Progress(plan.stage.name, len(jobs), show_progress) as progress:
             for finished in dispatch(plan, jobs, cluster):

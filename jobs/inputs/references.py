@@ -43,8 +43,8 @@ def add_reference(
     uris = read_isolates(assemblies, sheet)
     for genome, uri in uris.items():
         check_name(f"{sheet or uri}: genome", genome)
-    # Each assembly is read once to be checked and once to be copied, so that a refusal leaves
-    # nothing behind and only one assembly is ever in memory.
+    # An assembly is read once to be checked and, if new, once to be copied, so that a refusal
+    # leaves nothing behind and only one assembly is ever in memory.
     digests = {genome: object_digest(_canonical(uri)) for genome, uri in uris.items()}
     given_tree = parse_tree(read_tree_text(tree), tree) if tree else None
     newick = b""
@@ -94,12 +94,14 @@ def add_reference(
         return changes
 
     location = store.location
-    location.exists()
+    location.exists()  # Refuses a newer format.
     build(store.snapshot())  # Any refusal comes now, before anything is written.
     location.create()
     for content in filter(None, (sequence, newick)):
         location.put_object(content)
     for genome, uri in uris.items():
+        if location.has_object(digests[genome]):
+            continue
         if location.put_object(_canonical(uri)) != digests[genome]:
             raise InputError(f"{uri}: changed while it was being added")
     snapshot = commit(store, "add reference", build)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lake.errors import InputError, first_few
+from lake.errors import InputError, first_few, repeats
 from lake.formats.cell_types import type_column
 from lake.formats.sample_sheets import Sample, read_samples
 from lake.jobs.inputs.names import check_name
@@ -30,14 +30,17 @@ def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool
         raise InputError("give a sample sheet or read files")
     for sample in samples:
         check_name(f"{sample.origin}: sample", sample.sample_id)
-    store.location.exists()
+    store.location.exists()  # Refuses a newer format.
+    known = store.snapshot().records(READ_FILES, cohort=cohort)
     headers: dict[str, bytes] = {}
-    files = _file_records(store.snapshot(), cohort, samples, headers)
+    files = _file_records(known, cohort, samples, headers)
     metadata = _metadata_records(cohort, samples)
+    if not replace:
+        _refuse_lost_files(samples, known)
 
     def build(snapshot: Snapshot) -> list[Change]:
         stored_files = snapshot.records(READ_FILES, cohort=cohort)
-        if not replace:
+        if not replace:  # Again, since another `add` may have got in first.
             _refuse_lost_files(samples, stored_files)
         stored_samples = snapshot.records(SAMPLES, cohort=cohort)
         subjects = {record["sample_id"]: record["subject"] for record in stored_samples}
@@ -52,7 +55,6 @@ def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool
             *_update(METADATA, METADATA.key, snapshot.records(METADATA, cohort=cohort), metadata),
         ]
 
-    build(store.snapshot())  # Any refusal comes now, before anything is written.
     store.location.create()
     for content in headers.values():
         store.location.put_object(content)
@@ -61,22 +63,18 @@ def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool
     total = len(snapshot.read(SAMPLES, cohort=cohort))
     names = [sample.sample_id for sample in samples]
     logger.info("Recorded %s. Cohort %r has %d sample(s).", first_few(names), cohort, total)
-    lanes = Counter(re.sub(r"_L00\d$", "", name) for name in names)
-    if split := [name for name, count in lanes.items() if count > 1]:
+    if split := repeats(re.sub(r"_L00\d$", "", name) for name in names):
         logger.warning("Each lane of %s is a sample. A sheet can merge them.", first_few(split))
     if merged := [sample.sample_id for sample in samples if len(sample.runs) > 1]:
         logger.info("Runs are merged for %s.", first_few(merged))
-    if shared := [uri for uri, n in Counter(file["uri"] for file in files).items() if n > 1]:
+    if shared := repeats(file["uri"] for file in files):
         logger.warning("More than one sample uses %s.", first_few(shared))
 
 
 def _file_records(
-    snapshot: Snapshot, cohort: str, samples: Sequence[Sample], headers: dict[str, bytes]
+    stored: Iterable[Record], cohort: str, samples: Sequence[Sample], headers: dict[str, bytes]
 ) -> list[Record]:
-    known = {
-        (record["sample_id"], record["role"], record["uri"]): record
-        for record in snapshot.records(READ_FILES, cohort=cohort)
-    }
+    known = {(record["sample_id"], record["role"], record["uri"]): record for record in stored}
     records = []
     for sample in samples:
         # Numbering runs by their files makes the order of a sheet's rows irrelevant.

@@ -12,18 +12,18 @@ from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
 from lake.jobs.stages.barcodes import BARCODE
 from lake.jobs.stages.pileups import PILEUP, base_counts
-from lake.jobs.stored_genomes import codes_of, load_genome, sites_of
+from lake.jobs.stored_genomes import codes_of, fasta_digests, load_genome, sites_of
 from lake.kernels.clade_calls import Barcodes, CallRules, call_sample
 from lake.kernels.sequences import Genome, Integers
 from lake.store.files import Rows
-from lake.store.schemas import BARCODES, CLADE_CALLS, COVERAGE, PILEUPS, REFERENCE_GENOMES
+from lake.store.schemas import BARCODES, CLADE_CALLS, COVERAGE, PILEUPS
 
 RULES = CallRules()
 _COUNT_COLUMNS = [name for name in PILEUPS.schema.names if name not in (*PILEUP.key, "ref")]
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
-    fasta = {record["reference"]: record["fasta"] for record in state.records(REFERENCE_GENOMES)}
+    fasta = fasta_digests(state)
     builds = state.finished(BARCODE)
     # Calls follow what is stored, not what is wanted, so they go on when the reads are gone.
     for name, pileup in state.finished(PILEUP).items():

@@ -9,16 +9,22 @@ import pyarrow as pa
 from lake.jobs.aligner import align_assembly
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
-from lake.jobs.stored_genomes import allele_column, load_contigs, load_genome, position_columns
+from lake.jobs.stored_genomes import (
+    allele_column,
+    fasta_digests,
+    load_contigs,
+    load_genome,
+    position_columns,
+)
 from lake.kernels.base_calls import BaseCallRules, call_bases, differences
 from lake.kernels.sequences import Genome
-from lake.store.schemas import ISOLATE_CALLS, ISOLATES, REFERENCE_GENOMES
+from lake.store.schemas import ISOLATE_CALLS, ISOLATES
 
 RULES = BaseCallRules()
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
-    fasta = {record["reference"]: record["fasta"] for record in state.records(REFERENCE_GENOMES)}
+    fasta = fasta_digests(state)
     for record in state.records(ISOLATES):
         key = {"reference": record["reference"], "genome": record["genome"]}
         yield Unit(key, {"fasta": fasta[record["reference"]], "assembly": record["assembly"]})

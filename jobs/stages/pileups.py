@@ -17,10 +17,16 @@ from lake.jobs.counting import Pileup, ReadRules
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
 from lake.jobs.inputs.read_files import describe, load_header
-from lake.jobs.stored_genomes import allele_column, load_contigs, load_genome, position_columns
+from lake.jobs.stored_genomes import (
+    allele_column,
+    fasta_digests,
+    load_contigs,
+    load_genome,
+    position_columns,
+)
 from lake.kernels.allele_counts import Counts
 from lake.kernels.sequences import Codes, Genome, Integers
-from lake.store.schemas import COVERAGE, PILEUPS, READ_FILES, REFERENCE_GENOMES
+from lake.store.schemas import COVERAGE, PILEUPS, READ_FILES
 
 RULES = ReadRules()
 _STRANDS = ("forward", "reverse")
@@ -45,7 +51,7 @@ def recheck(state: LakeState) -> None:
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
-    fasta = {record["reference"]: record["fasta"] for record in state.records(REFERENCE_GENOMES)}
+    fasta = fasta_digests(state)
     finished = state.finished(PILEUP)
 
     @cache
@@ -62,29 +68,30 @@ def plan(state: LakeState) -> Iterator[Unit]:
     )
     for (cohort, sample_id), group in by_sample:
         files = list(group)
-        aligned = {file["uri"]: mismatches(file["header"]) for file in files if file["header"]}
         keys = {
             name: {"reference": name, "cohort": cohort, "sample_id": sample_id} for name in fasta
         }
-        problems = {
-            name: f"{uri}: aligned to another reference than {name!r}; {why}"
-            for uri, verdicts in aligned.items()
-            for name, why in verdicts.items()
-            if why
+        # For each reference, what is wrong with each file that does not serve it.
+        misfits = {
+            name: [
+                f"{file['uri']}: aligned to another reference than {name!r}; {why}"
+                for file in files
+                if file["header"] and (why := mismatches(file["header"])[name])
+            ]
+            for name in fasta
         }
-        served = [name for name in fasta if name not in problems]
+        served = [name for name in fasta if not misfits[name]]
         stored = [name for name in fasta if PILEUP.unit_name(keys[name]) in finished]
         if served:
             # A stored result goes only when none of the sample's files serves its reference.
-            fits = {
-                name for name in stored if sum(bool(v[name]) for v in aligned.values()) < len(files)
-            }
-            wanted = {*served, *fits}
+            wanted = {*served, *(name for name in stored if len(misfits[name]) < len(files))}
         else:
             # A BAM that fits nothing is a fault. Report it once, or wherever a result must stay.
             wanted = set(stored or list(fasta)[:1])
         # A CRAM cannot be read past a contig whose sequence is not at hand.
-        has_cram = any(sources.split_name(uri, (".cram",))[1] for uri in aligned)
+        has_cram = any(
+            sources.split_name(file["uri"], (".cram",))[1] for file in files if file["header"]
+        )
         runs: dict[int, dict[str, Any]] = defaultdict(dict)
         for file in files:
             runs[file["run"]][file["role"]] = [file["uri"], file["size"], file["version"]]
@@ -94,7 +101,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
                 {"fasta": fasta[name], "runs": list(runs.values())},
                 reads={file["uri"]: file["size"] or 0 for file in files},
                 hints={"other_fastas": [fasta[n] for n in served if n != name] if has_cram else []},
-                problem=problems.get(name),
+                problem=misfits[name][-1] if misfits[name] else None,
             )
 
 

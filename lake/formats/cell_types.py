@@ -22,6 +22,7 @@ _DAY_FORMATS = (
 )
 _DATE_HEADING = re.compile(r"(^|[\W_])date($|[\W_])")
 _DAY_SERIALS = range(10_000, 60_000)  # The years 1927 to 2064.
+_THREE_PARTS = re.compile(r"\s*\w+\W+\w+\W+\d+")  # As every one of _DAY_FORMATS has.
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?Z?$")
 _MOST_DIGITS = 15  # Longer whole numbers are identifiers, and a double would round them.
 
@@ -104,7 +105,11 @@ def _truth(cell: str) -> str:
 
 
 def _day(spelling: str, cell: str) -> str:
-    return datetime.strptime(_MIDNIGHT.sub("", cell), spelling).date().isoformat()
+    day = _MIDNIGHT.sub("", cell)
+    # strptime is slow to refuse, and each cell of a text column meets every spelling.
+    if not _THREE_PARTS.fullmatch(day):
+        raise ValueError(cell)
+    return datetime.strptime(day, spelling).date().isoformat()
 
 
 _READERS: dict[str, list[Callable[[str], str]]] = {

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 
-from lake.errors import InputError, first_few
+from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
 
 ENDINGS = (".fasta", ".fa", ".fna", ".fas", ".fsa", ".fsa_nt", ".mfa", ".seq")
@@ -37,10 +36,10 @@ def read_fasta(uri: str) -> Contigs:
 def read_reference(uri: str) -> Contigs:
     """Read a FASTA whose contig names must identify positions."""
     contigs = read_fasta(uri)
-    names = Counter(name for name, _ in contigs)
+    names = [name for name, _ in contigs]
     if "" in names:
         raise InputError(f"{uri}: a contig has no name")
-    if repeated := [name for name, count in names.items() if count > 1]:
+    if repeated := repeats(names):
         raise InputError(f"{uri}: more than one contig is named {first_few(repeated)}")
     return contigs
 

@@ -6,11 +6,10 @@ import csv
 import io
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from lake.errors import InputError, first_few
+from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
 
 MAX_BYTES = 200 * 10**6
@@ -49,7 +48,7 @@ def read_sheet(
     separator, header_line, headings = _find_header(uri, text, roles, required)
     places = _places(headings, roles)
     names = [" ".join(heading.lower().split()) for heading in headings]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+    if repeated := repeats(filter(None, names)):
         raise InputError(f"{uri}: more than one column is headed {first_few(repeated)}")
     others = {place: name for place, name in enumerate(names) if place not in places.values()}
 

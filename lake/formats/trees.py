@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import re
 import sys
-from collections import Counter
 
 import dendropy
 import numpy as np
 
-from lake.errors import InputError, first_few
+from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
 from lake.kernels.phylogeny import Tree
 
@@ -38,10 +37,10 @@ def parse_tree(text: str, source: str) -> Tree:
     nodes = list(parsed.preorder_node_iter())
     place = {id(node): index for index, node in enumerate(nodes)}
     names = tuple(_name(node) if node.is_leaf() else "" for node in nodes)
-    tips = Counter(name for name, node in zip(names, nodes, strict=True) if node.is_leaf())
+    tips = [name for name, node in zip(names, nodes, strict=True) if node.is_leaf()]
     if "" in tips:
         raise InputError(f"{source}: a tip has no name")
-    if repeated := [name for name, count in tips.items() if count > 1]:
+    if repeated := repeats(tips):
         raise InputError(f"{source}: more than one tip is named {first_few(repeated)}")
 
     support = np.array([_support(node) for node in nodes])

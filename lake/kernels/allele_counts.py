@@ -40,7 +40,8 @@ class Read(NamedTuple):
     name: str
 
 
-Fragment = tuple[Read] | tuple[Read, Read]
+Fragment = Sequence[Read]
+"""One read, or two mates."""
 
 
 def empty_counts(genome: Genome) -> Counts:
@@ -68,13 +69,16 @@ def count_fragments(
     bases, quality_text = _pack(sequence), _pack(qualities)
     if not np.array_equal(bases[1], quality_text[1]):
         raise ValueError("a read's sequence and qualities differ in length")
+    sizes = np.fromiter(map(len, fragments), np.int64, len(fragments))
+    if sizes.max() > 2:
+        raise ValueError("a fragment has more than two reads")
     if min(start) < 0:
         raise ValueError("a read starts before its contig")
     return int(
         _count(
             counts,
             genome.codes,
-            np.fromiter(map(len, fragments), np.int64, len(fragments)),
+            sizes,
             genome.bounds[contigs] + np.array(start),
             genome.bounds[contigs + 1],
             np.array(reverse, np.int64),

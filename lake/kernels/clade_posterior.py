@@ -86,23 +86,24 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
         integrate(data, zero, real, novel, 0.0, 32, 16),
         integrate(data, real, real, either, 0.0, 20, 12),
     ]
-    priors = list(PRIORS)
-    logs = [_log_mass(grid, prior) for grid, prior in zip(grids, priors, strict=True)]
+    for grid, prior in zip(grids, PRIORS, strict=True):
+        grid[:, 0] += math.log(prior)
+    logs = list(map(_log_mass, grids))
     if logs[-1] - np.logaddexp.reduce(logs) > math.log(TWO_STRAINS_SEEN):
         for missing, prior in MISSING_PRIORS.items():
             grid = integrate(data, real, real, either, missing, 16, 8)
+            grid[:, 0] += math.log(prior)
             if missing > KNOWN_DIVERGENCE:  # The nearer relative's divergence is what it lacks.
                 grid[:, 5:7] = missing - 0.05, missing + 0.05
             grids.append(grid)
-            priors.append(prior)
-            logs.append(_log_mass(grid, prior))
+            logs.append(_log_mass(grid))
             if logs[-1] < max(logs[3:]) - NEGLIGIBLE:
                 break
 
     total = np.logaddexp.reduce(logs)
     absent, one_member, one_relative, *two = (
-        Cells(prior * np.exp(grid[:, 0] - total), grid[:, 1:3], grid[:, 3:5], grid[:, 5:7])
-        for grid, prior in zip(grids, priors, strict=True)
+        Cells(np.exp(grid[:, 0] - total), grid[:, 1:3], grid[:, 3:5], grid[:, 5:7])
+        for grid in grids
     )
     with_member, two_relatives = joined(*two[:2]), two[2:]
     return Posterior(
@@ -117,9 +118,8 @@ def joined(*parts: Cells) -> Cells:
     return Cells(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _log_mass(grid: Reals, prior: float) -> float:
-    peak = grid[:, 0].max(initial=-1e300)
-    return float(peak + math.log(prior * np.exp(grid[:, 0] - peak).sum() + 1e-300))
+def _log_mass(grid: Reals) -> float:
+    return float(np.logaddexp.reduce(grid[:, 0]))
 
 
 def _part(cells: Cells, least: float, most: float) -> Cells:

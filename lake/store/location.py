@@ -111,10 +111,12 @@ class Location:
     def put_object(self, content: bytes) -> str:
         """Keep a copy of an input, and return the digest that fetches it."""
         digest = object_digest(content)
-        path = self._object_path(digest)
-        if not self.has(path):
-            self._put(path, pa.compress(content, codec="zstd", asbytes=True))
+        if not self.has_object(digest):
+            self._put(self._object_path(digest), pa.compress(content, codec="zstd", asbytes=True))
         return digest
+
+    def has_object(self, digest: str) -> bool:
+        return self.has(self._object_path(digest))
 
     def get_object(self, digest: str) -> bytes:
         with self.filesystem.open_input_stream(self._object_path(digest)) as stream:
