@@ -16,13 +16,15 @@ import numpy as np
 import lake
 from benchmarks.measure import ROOT, STRAINLAKE, STRAINS, Cost, cost_of, phlame_environment, require
 from lake.formats.fasta import read_reference
+from lake.jobs.aligner import ReadAligner
 from lake.jobs.cli.display import table
-from lake.jobs.counting import Pileup, ReadRules
+from lake.jobs.counting import Counting, Pileup, ReadRules
 from lake.jobs.demo.study import write_genome, write_pairs
-from lake.kernels.clade_calls import CallRules, call_clade
+from lake.kernels.clade_calls import CallRules, Reads, call_clades
 from lake.kernels.marker_evidence import marker_weights
 from lake.kernels.sequences import Genome, encode
 from lake.kernels.simulation import mutate, random_genome, read_pairs
+from lake.kernels.tree_posterior import Nesting
 
 REFERENCE = STRAINS / "reference.fasta.gz"
 
@@ -38,6 +40,8 @@ class Result(NamedTuple):
 def posterior(folder: Path) -> Iterator[Result]:
     """Both tools get the same counts: PHLAME's own markers, in the real mixtures."""
     contigs = read_reference(str(REFERENCE))
+    genome = Genome.from_contigs(contigs)
+    lone = Nesting(np.array([-1]), np.array([True, True]), np.array([False]))
     with gzip.open(STRAINS / "phlame/markers.tsv.gz", "rt") as file:
         markers = list(csv.DictReader(file, delimiter="\t"))
     for sample, clade, label in (
@@ -46,8 +50,9 @@ def posterior(folder: Path) -> Iterator[Result]:
         ("mg_10x", "C.1.2.2", "a novel relative of T2-DK at 10x"),
         ("mg_20x", "C.1.1", "T1 at 20x"),
     ):
-        pileup = Pileup(Genome.from_contigs(contigs), ReadRules())
-        pileup.add_alignments(str(STRAINS / f"mixtures/{sample}.bam"), contigs, [])
+        pileup = Pileup(genome)
+        counting = Counting([(ReadAligner([genome]), [pileup])], ReadRules())
+        counting.add_alignments(str(STRAINS / f"mixtures/{sample}.bam"), {genome: contigs}, [])
         own = [marker for marker in markers if marker["clade"] == clade]
         sites = np.array([int(marker["pos1"]) - 1 for marker in own])
         counts = pileup.counts[sites].sum(axis=1)
@@ -57,7 +62,9 @@ def posterior(folder: Path) -> Iterator[Result]:
         times = []
         for _ in range(101):
             started = time.process_time()
-            call_clade(hits, depths, marker_weights(sites, 150), 0.005 / 3, CallRules())
+            call_clades(
+                lone, [Reads(hits, depths, marker_weights(sites, 150))], 0.005 / 3, CallRules()
+            )
             times.append(time.process_time() - started)
         ours = float(np.mean(times[1:]))  # The first call loads the compiled kernel.
         np.save(folder / "counts.npy", [hits, depths])

@@ -6,14 +6,17 @@ Each verb imports its own machinery, so that a query does not wait for Dask or N
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, overload
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
 
+from lake.errors import InputError
 from lake.store.location import Location
 from lake.store.snapshots import Snapshot, Store
 
 if TYPE_CHECKING:
     import duckdb
+    from matplotlib.figure import Figure
 
     from lake.jobs.engine.runner import RefreshResult
     from lake.jobs.status import StageStatus, Status
@@ -48,29 +51,78 @@ class Lake:
         assemblies: File | Iterable[File] = (),
         *,
         isolates: File | None = None,
+        outgroups: File | Iterable[File] = (),
         tree: File | None = None,
         build_tree: bool = False,
+        classifier: File | None = None,
+        group: str | None = None,
         replace: bool = False,
     ) -> None:
-        """Add a reference, or add isolates or a tree to one that the lake has.
+        """Add a reference, or add isolates, a tree or a group to one that the lake has.
 
-        `isolates` is a sheet with the columns genome and assembly. `tree` is used in place of
-        building one, until `build_tree` drops it. `replace` lets an assembly take the name of
-        another.
+        `assemblies` and `outgroups` are FASTA, FASTQ or BAM files, and `isolates` is a sheet of
+        them. `tree` is used in place of building one, until `build_tree` drops it. `classifier` is
+        a PHLAME database to use in place of isolates. An empty `group` leaves a group. `replace`
+        lets an isolate or a database take the place of another.
         """
-        from lake.formats.sources import absolute
-        from lake.jobs.inputs.references import add_reference
+        from lake.jobs.inputs.references import Request, add_reference
 
-        add_reference(
-            self._store,
-            name,
-            fasta=None if fasta is None else absolute(fasta),
-            assemblies=_uris(assemblies),
-            sheet=None if isolates is None else absolute(isolates),
-            tree=None if tree is None else absolute(tree),
-            build_tree=build_tree,
-            replace_isolates=replace,
-        )
+        files = _uri(fasta), _uris(assemblies), _uris(outgroups), _uri(isolates), _uri(tree)
+        request = Request(name, *files, build_tree, _uri(classifier), group, replace)
+        add_reference(self._store, request)
+
+    def add_level(
+        self,
+        name: str,
+        file: File | None = None,
+        *,
+        clades: Iterable[str] | Mapping[str, str] = (),
+        reference: str | None = None,
+    ) -> None:
+        """Name a set of disjoint clades: from a file of genomes and labels, or as `clades`.
+
+        `clades` lists their names, or maps labels to them. A file also forces its clades in.
+        """
+        from lake.jobs.inputs.levels import add_labels
+        from lake.jobs.inputs.names import check_name
+
+        check_name("level", name)
+        if not isinstance(clades, Mapping):
+            clades = {clade: clade for clade in ([clades] if isinstance(clades, str) else clades)}
+        add_labels(self._snapshot().store, reference, name, _uri(file), clades)
+
+    def add_clades(
+        self,
+        file: File | None = None,
+        *,
+        clades: Mapping[str, str] | None = None,
+        reference: str | None = None,
+    ) -> None:
+        """Label clades, which may nest, as `add_level` does. A file also forces its clades in."""
+        from lake.jobs.given_clades import NAMES
+        from lake.jobs.inputs.levels import add_labels
+
+        add_labels(self._snapshot().store, reference, NAMES, _uri(file), clades or {})
+
+    def config(
+        self,
+        name: str | None = None,
+        value: str | float | None = None,
+        *,
+        reference: str | None = None,
+        reset: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Set or `reset` a setting, for the lake or one `reference`, and return what is in force.
+
+        Without a `name`, it returns every setting.
+        """
+        from lake.jobs.inputs.config import change_setting, show_settings
+
+        if reset and (name is None or value is not None):
+            raise InputError("--reset takes a setting's name and no value")
+        if name is not None and (reset or value is not None):
+            change_setting(self._snapshot().store, name, value, reference)
+        return show_settings(self._snapshot(), name, reference)
 
     def add_samples(
         self, cohort: str, files: File | Iterable[File], *, replace: bool = False
@@ -129,9 +181,48 @@ class Lake:
 
         return status(self._snapshot(), STAGES)
 
+    def export_frequencies(
+        self,
+        folder: File,
+        *,
+        reference: str | None = None,
+        cohort: str | None = None,
+        level: str | None = None,
+    ) -> list[Path]:
+        """Write each sample's calls as PHLAME's CSV, to FOLDER/COHORT/SAMPLE_frequencies.csv."""
+        from lake.jobs.frequencies import export_frequencies
+
+        return export_frequencies(self._snapshot(), Path(folder), reference, cohort, level)
+
+    def plot_tree(self, *, reference: str | None = None, level: str = "default") -> Figure:
+        """The tree with its clades, coloured by those of `level`."""
+        from lake.jobs.figures import tree_figure
+
+        return tree_figure(self._snapshot(), reference, level)
+
+    def plot_composition(
+        self, *, reference: str | None = None, level: str = "default", cohort: str | None = None
+    ) -> Figure:
+        """Each sample's clades of `level`, stacked."""
+        from lake.jobs.figures import composition_figure
+
+        return composition_figure(self._snapshot(), reference, level, cohort)
+
+    def plot_clade(
+        self, clade: str, sample_id: str, *, reference: str | None = None, cohort: str | None = None
+    ) -> Figure:
+        """One sample's reads at a clade's markers, and the posterior that they give."""
+        from lake.jobs.figures import clade_figure
+
+        return clade_figure(self._snapshot(), reference, cohort, sample_id, clade)
+
     def _snapshot(self) -> Snapshot:
         self._store.location.require()
         return self._store.snapshot()
+
+
+def _uri(file: File | None) -> str | None:
+    return None if file is None else _uris(file)[0]
 
 
 def _uris(files: File | Iterable[File]) -> list[str]:

@@ -15,13 +15,17 @@ from lake.store.snapshots import Snapshot
 _REFERENCES = """
     SELECT
         reference,
+        reference_group AS "group",
         (SELECT sum(length)::BIGINT FROM contigs c WHERE c.reference = r.reference) AS length,
         (SELECT count(*) FROM isolates i WHERE i.reference = r.reference) AS isolates,
-        (SELECT count(*) FROM clades c WHERE c.reference = r.reference) AS clades
+        (SELECT count(*) FROM stored_clades c WHERE c.reference = r.reference) AS clades
     FROM reference_genomes r ORDER BY reference
 """
 _COHORTS = "SELECT cohort, count(*) AS samples FROM stored_samples GROUP BY ALL ORDER BY ALL"
-_LEFT_OUT = "SELECT reference, genome, reason FROM isolate_quality WHERE NOT included ORDER BY ALL"
+_LEFT_OUT = """
+    SELECT reference, genome, reason FROM isolate_quality
+    WHERE NOT included AND NOT outgroup AND represented_by IS NULL ORDER BY ALL
+"""
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,23 @@ from lake.store.schemas import REFERENCE_GENOMES
 _LETTERS = pa.array(list("ACGTN"))
 
 
-def fasta_digests(state: LakeState) -> dict[str, str]:
-    return {record["reference"]: record["fasta"] for record in state.records(REFERENCE_GENOMES)}
+class References:
+    """The lake's references, by name."""
+
+    def __init__(self, state: LakeState) -> None:
+        self.records = {record["reference"]: record for record in state.records(REFERENCE_GENOMES)}
+        self.fasta: dict[str, str] = {name: r["fasta"] for name, r in self.records.items()}
+        self.group: dict[str, list[str]] = {}
+        """The references that each competes with, itself included."""
+        groups: dict[str, list[str]] = {}
+        for name, record in self.records.items():
+            group = record["reference_group"]
+            self.group[name] = groups.setdefault(group, []) if group else []
+            self.group[name].append(name)
+
+    def competing(self, name: str) -> tuple[str, ...]:
+        """The sequences of a reference's group, in an order that does not depend on names."""
+        return tuple(sorted(self.fasta[member] for member in self.group[name]))
 
 
 def load_contigs(location: Location, digest: str) -> Contigs:

@@ -42,6 +42,7 @@ def test_imports_run_one_way():
     allowed = {
         "kernels": {"kernels"},
         "formats": {"formats", "kernels", "errors"},
+        "plots": {"plots", "kernels"},
         "store": {"store", "errors"},
     }
     for package, others in allowed.items():

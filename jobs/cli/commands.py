@@ -3,15 +3,15 @@
 import logging
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Context, Option
 
 import lake
-
-if TYPE_CHECKING:
-    from lake.jobs.api import Lake
+from lake.jobs.cli.add import add
+from lake.jobs.cli.options import open_lake
+from lake.jobs.cli.outputs import export, plot
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-add = typer.Typer(no_args_is_help=True, help="Record an input. The first one creates the lake.")
 app.add_typer(add, name="add")
+app.add_typer(plot, name="plot")
+app.add_typer(export, name="export")
 
 
 class Format(StrEnum):
@@ -32,12 +33,6 @@ class Format(StrEnum):
     TSV = "tsv"
     JSON = "json"
     PARQUET = "parquet"
-
-
-def _open(context: Context) -> "Lake":
-    if not context.obj:
-        raise lake.InputError("name a lake with --lake URI before the verb, or STRAINLAKE_URI")
-    return lake.open(context.obj)
 
 
 def _show_version(wanted: bool) -> None:
@@ -69,63 +64,6 @@ def _options(
         logging.getLogger("lake").setLevel(logging.DEBUG)
 
 
-@add.command("reference")
-def add_reference(
-    context: Context,
-    name: Annotated[str, Argument(metavar="NAME")],
-    assemblies: Annotated[
-        list[str] | None, Argument(metavar="[ASSEMBLY]...", help="Isolates' FASTA files.")
-    ] = None,
-    fasta: Annotated[
-        str | None, Option(metavar="REF", help="The reference genome. Needed the first time.")
-    ] = None,
-    isolates: Annotated[
-        str | None, Option(metavar="SHEET", help="A table with columns genome and assembly.")
-    ] = None,
-    tree: Annotated[
-        str | None, Option(metavar="FILE", help="A Newick or NEXUS tree, in place of building one.")
-    ] = None,
-    build_tree: Annotated[
-        bool, Option("--build-tree", help="Drop a tree that was given earlier.")
-    ] = False,
-    replace: Annotated[
-        bool, Option("--replace", help="Let an assembly take the name of an earlier one.")
-    ] = False,
-) -> None:
-    """Add a reference genome and the isolates that define its clades.
-
-    Run it again with the same NAME to add more isolates.
-    """
-    _open(context).add_reference(
-        name,
-        fasta,
-        assemblies or (),
-        isolates=isolates,
-        tree=tree,
-        build_tree=build_tree,
-        replace=replace,
-    )
-
-
-@add.command("samples")
-def add_samples(
-    context: Context,
-    files: Annotated[
-        list[str], Argument(metavar="SHEET | FILE...", help="Sheets, or FASTQ, BAM, CRAM or SAM.")
-    ],
-    cohort: Annotated[str, Option(metavar="NAME", help="The study that the samples belong to.")],
-    replace: Annotated[
-        bool, Option("--replace", help="Let other reads take the name of an earlier sample.")
-    ] = False,
-) -> None:
-    """Add samples from a sheet or from read files.
-
-    A sheet has sample_id, and fastq_1 with or without fastq_2, or bam. Its other columns are
-    metadata.
-    """
-    _open(context).add_samples(cohort, files, replace=replace)
-
-
 @app.command()
 def refresh(
     context: Context,
@@ -141,10 +79,10 @@ def refresh(
     from lake.jobs.cli import display
 
     if dry_run:
-        print(display.plan(_open(context).refresh(dry_run=True)))
+        print(display.plan(open_lake(context).refresh(dry_run=True)))
         return
     try:
-        result = _open(context).refresh(workers=workers, scheduler=scheduler)
+        result = open_lake(context).refresh(workers=workers, scheduler=scheduler)
     except KeyboardInterrupt:
         logger.info("Interrupted. The next refresh carries on from the finished units.")
         raise
@@ -166,9 +104,9 @@ def sql(
     ] = None,
 ) -> None:
     """Query the lake."""
-    from lake.jobs.cli.export import export
+    from lake.jobs.cli.results import write_result
 
-    export(_open(context).sql(query), file_format, output)
+    write_result(open_lake(context).sql(query), file_format, output)
 
 
 @app.command()
@@ -176,7 +114,28 @@ def status(context: Context) -> None:
     """Show what the lake holds, what is pending and what failed."""
     from lake.jobs.cli import display
 
-    print(display.status(_open(context).status()))
+    print(display.status(open_lake(context).status()))
+
+
+@app.command()
+def config(
+    context: Context,
+    name: Annotated[str | None, Argument(metavar="[NAME]")] = None,
+    value: Annotated[str | None, Argument(metavar="[VALUE]")] = None,
+    reference: Annotated[
+        str | None, Option(metavar="NAME", help="For this reference, and not the whole lake.")
+    ] = None,
+    reset: Annotated[bool, Option("--reset", help="Take back a change.")] = False,
+) -> None:
+    """Show or change settings. The next refresh redoes what depends on a change."""
+    from lake.jobs.cli import display
+
+    settings = open_lake(context).config(name, value, reference=reference, reset=reset)
+    print(
+        display.table(
+            [{key: str("" if v is None else v) for key, v in s.items()} for s in settings]
+        )
+    )
 
 
 @app.command()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from lake.errors import LakeError, one_line
 from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.planner import Job, Plan
-from lake.jobs.engine.stage import Task
+from lake.jobs.engine.stage import Task, bundled
 from lake.jobs.engine.worker import Outcome, run_batch
 from lake.store.schemas import TABLES
 
@@ -32,9 +32,13 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Iterator[list[tup
 
     client, debug = cluster.connect(), logger.isEnabledFor(logging.DEBUG)
     # Small stages get small batches, so that every worker has something to do.
-    share = math.ceil(len(jobs) / cluster.threads() / _BATCHES_PER_THREAD)
+    bundles = _bundles(jobs)
+    share = math.ceil(len(bundles) / cluster.threads() / _BATCHES_PER_THREAD)
     size = min(plan.stage.batch_size, share)
-    queue = deque(jobs[start : start + size] for start in range(0, len(jobs), size))
+    queue = deque(
+        [job for bundle in bundles[start : start + size] for job in bundle]
+        for start in range(0, len(bundles), size)
+    )
     # Dask blames a worker's death on every task that it held. So a unit that is blamed runs once
     # more with nothing beside it, and fails only if it is blamed then.
     suspects: deque[Job] = deque()
@@ -65,7 +69,9 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Iterator[list[tup
             outcomes = future.result()
         except KilledWorker:
             if len(batch) > 1:
-                queue.extendleft([job] for job in batch)
+                # A bundle that is too much for a worker may fit one unit at a time.
+                parts = _bundles(batch)
+                queue.extendleft(parts if len(parts) > 1 else ([job] for job in batch))
             elif not on_trial:
                 suspects.extend(batch)
             else:
@@ -76,6 +82,10 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Iterator[list[tup
         finally:
             future.release()
         yield list(zip(batch, outcomes, strict=True))
+
+
+def _bundles(jobs: list[Job]) -> list[list[Job]]:
+    return bundled(jobs, lambda job: job.unit)
 
 
 def _task(plan: Plan, job: Job) -> Task:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lake.jobs.engine.stage import Stage, Unit
+from lake.jobs.engine.stage import Stage, Unit, bundled
 from lake.store.commits import Change
 from lake.store.schemas import FAILURES, TABLES, UNITS
 from lake.store.snapshots import Snapshot
@@ -88,7 +88,8 @@ class Plan:
 
     @property
     def read_bytes(self) -> int:
-        return sum(sum(job.unit.reads.values()) for job in self.jobs if not job.unit.problem)
+        units = (job.unit for job in self.jobs if not job.unit.problem)
+        return sum(sum(first.reads.values()) for first, *_ in bundled(units, lambda unit: unit))
 
 
 def plan_stage(stage: Stage, state: LakeState) -> Plan:

@@ -6,8 +6,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -19,18 +19,25 @@ from lake.store.tables import Key, Table
 if TYPE_CHECKING:
     from lake.jobs.engine.planner import LakeState
 
+Item = TypeVar("Item")
+Rules = TypeVar("Rules")
+
 
 @dataclass(frozen=True)
 class Unit:
     key: Key
     inputs: Mapping[str, Any]
     """Plain data that identify everything the result depends on."""
+    settings: tuple[Any, ...] = ()
+    """The frozen dataclasses of rules that the result depends on."""
     needs: Mapping[str, Key] = field(default_factory=dict)
     """The stored rows that the work reads, by table name. `inputs` must account for them."""
     reads: Mapping[str, int] = field(default_factory=dict)
     """The size of each file outside the lake that the work reads."""
     hints: Mapping[str, Any] = field(default_factory=dict)
     """Plain data that the work uses and that cannot change its result."""
+    bundle: tuple[str, ...] | None = None
+    """Pending units with the same bundle go to one worker, and are prepared together."""
     problem: str | None = None
     """Why the unit cannot be done. It is recorded as a failure, and any earlier result stays."""
 
@@ -45,6 +52,11 @@ class Task:
     rows: Mapping[str, Rows]
     notes: list[str] = field(default_factory=list)
     """The work may add messages for the user here."""
+    prepared: Any = None
+    """What the stage's `prepare` gave for the unit's bundle."""
+
+    def rules(self, kind: type[Rules]) -> Rules:
+        return next(rules for rules in self.unit.settings if isinstance(rules, kind))
 
 
 Output = Mapping[str, Iterable[pa.Table]]
@@ -62,8 +74,8 @@ class Stage:
     plan: Callable[[LakeState], Iterable[Unit]]
     """Lists every unit that should exist. Stored results of any other unit are removed."""
     run: Callable[[Task], Output]
-    settings: Sequence[Any] = ()
-    """Dataclasses whose values are part of every unit's fingerprint."""
+    prepare: Callable[[Sequence[Task]], Any] | None = None
+    """Does the work that a bundle's units share. No result may depend on which are pending."""
     batch_size: int = 1
     recheck: Callable[[LakeState], None] | None = None
     """Looks at inputs outside the lake before planning, and tells the state what has changed."""
@@ -74,10 +86,20 @@ class Stage:
     def unit_key(self, unit_name: str) -> dict[str, str]:
         return dict(zip(self.key, map(unquote, unit_name.split("/")), strict=True))
 
-    @cached_property
-    def _recipe(self) -> str:
-        return json.dumps([self.name, self.version, [asdict(rules) for rules in self.settings]])
-
     def fingerprint(self, unit: Unit) -> str:
-        described = self._recipe + json.dumps(unit.inputs, sort_keys=True)
+        recipe = _recipe(self.name, self.version, unit.settings)
+        described = recipe + json.dumps(unit.inputs, sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+
+@lru_cache(maxsize=256)
+def _recipe(name: str, version: int, settings: tuple[Any, ...]) -> str:
+    return json.dumps([name, version, [asdict(rules) for rules in settings]])
+
+
+def bundled(items: Iterable[Item], unit_of: Callable[[Item], Unit]) -> list[list[Item]]:
+    """Gather jobs or tasks by their units' bundles, in the order of each bundle's first."""
+    bundles: dict[object, list[Item]] = {}
+    for place, item in enumerate(items):
+        bundles.setdefault(unit_of(item).bundle or place, []).append(item)
+    return list(bundles.values())

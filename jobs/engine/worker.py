@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from lake.errors import LakeError, one_line
-from lake.jobs.engine.stage import Stage, Task
+from lake.jobs.engine.stage import Stage, Task, bundled
 from lake.store.files import DataFile, write_file
 
 logger = logging.getLogger(__name__)
@@ -26,14 +26,27 @@ class Outcome:
 
 
 def run_batch(stage: Stage, tasks: Sequence[Task], debug: bool = False) -> list[Outcome]:
+    """The tasks of a bundle must be neighbours. Whatever one unit raises, the others go on."""
+    bundles = bundled(tasks, lambda task: task.unit)
+    return [outcome for bundle in bundles for outcome in _run_bundle(stage, bundle, debug)]
+
+
+def _run_bundle(stage: Stage, tasks: Sequence[Task], debug: bool) -> list[Outcome]:
+    def failure(task: Task, error: Exception) -> Outcome:
+        if debug and not isinstance(error, LakeError):
+            logger.exception("%s %s", stage.name, task.unit.key)
+        return Outcome(error=one_line(error))
+
+    try:
+        prepared = stage.prepare(tasks) if stage.prepare else None
+    except Exception as error:
+        return [failure(tasks[0], error)] * len(tasks)
     outcomes = []
     for task in tasks:
         try:
-            outcomes.append(_run(stage, task))
-        except Exception as error:  # Whatever one unit raises, the others go on.
-            if debug and not isinstance(error, LakeError):
-                logger.exception("%s %s", stage.name, task.unit.key)
-            outcomes.append(Outcome(error=one_line(error)))
+            outcomes.append(_run(stage, replace(task, prepared=prepared)))
+        except Exception as error:
+            outcomes.append(failure(task, error))
     return outcomes
 
 

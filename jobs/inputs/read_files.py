@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lake.errors import InputError
 from lake.formats import alignments, fastq, sources
 from lake.store.location import Location, object_digest
+
+
+def describe_runs(
+    key: Mapping[str, str],
+    runs: Iterable[Mapping[str, str]],
+    stored: Iterable[Mapping[str, Any]],
+    headers: dict[str, bytes],
+) -> list[dict[str, Any]]:
+    """The records of one sample's or isolate's files, given those that the lake has for it."""
+    known = {(record["role"], record["uri"]): record for record in stored}
+    # Numbering runs by their files makes the order of a sheet's rows irrelevant.
+    return [
+        {**key, "run": number, "role": role} | describe(uri, role, known.get((role, uri)), headers)
+        for number, run in enumerate(sorted(sorted(run.items()) for run in runs), 1)
+        for role, uri in run
+    ]
 
 
 def describe(

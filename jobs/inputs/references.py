@@ -1,19 +1,30 @@
-"""`add reference`: copy a reference, its isolates and its tree into the lake."""
+"""`add reference`: copy a reference, and what defines its clades, into the lake."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from lake.errors import InputError, first_few
-from lake.formats.fasta import ENDINGS, format_fasta, read_fasta, read_reference
+from lake.formats.alignments import header_of
+from lake.formats.classifiers import parse_classifier, read_classifier_bytes
+from lake.formats.fasta import ENDINGS, Contigs, format_fasta, read_reference
 from lake.formats.isolate_sheets import genome_name, read_isolates
 from lake.formats.sources import split_name
 from lake.formats.trees import format_newick, parse_tree, read_tree_text
+from lake.jobs.inputs.isolates import NewIsolates
 from lake.jobs.inputs.names import check_name
+from lake.jobs.stored_genomes import load_contigs
+from lake.kernels.imported_clades import reference_mismatch
 from lake.kernels.phylogeny import Tree
+from lake.kernels.sequences import Genome, Integers
+from lake.kernels.sketches import identity, sketch
 from lake.store.commits import Change, commit
 from lake.store.location import object_digest
 from lake.store.schemas import CONTIGS, ISOLATES, REFERENCE_GENOMES
@@ -21,63 +32,79 @@ from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
 
+_CLOSE, _SAME_SPECIES = 0.8, 0.98
+"""Identities from which references take each other's reads, and cannot be told apart by them."""
 
-def add_reference(
-    store: Store,
-    name: str,
-    *,
-    fasta: str | None,
-    assemblies: Sequence[str],
-    sheet: str | None,
-    tree: str | None,
-    build_tree: bool,
-    replace_isolates: bool,
-) -> None:
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `add reference`, with absolute addresses."""
+
+    name: str
+    fasta: str | None
+    files: Sequence[str]
+    outgroups: Sequence[str]
+    sheet: str | None
+    tree: str | None
+    build_tree: bool
+    classifier: str | None
+    group: str | None
+    """Empty to leave a group."""
+    replace: bool
+
+
+def add_reference(store: Store, request: Request) -> None:
+    name, location = request.name, store.location
     check_name("reference", name)
     if split_name(name, ENDINGS)[1] and Path(name).is_file():
         raise InputError(f"{name}: is a file; give the reference's NAME before its assemblies")
-    if tree and build_tree:
+    if request.tree and request.build_tree:
         raise InputError("give --tree or --build-tree, not both")
-    contigs = read_reference(fasta) if fasta else []
-    sequence = format_fasta(contigs)
-    uris = read_isolates(assemblies, sheet)
-    for genome, uri in uris.items():
-        check_name(f"{sheet or uri}: genome", genome)
-    # An assembly is read once to be checked and, if new, once to be copied, so that a refusal
-    # leaves nothing behind and only one assembly is ever in memory.
-    digests = {genome: object_digest(_canonical(uri)) for genome, uri in uris.items()}
-    given_tree = parse_tree(read_tree_text(tree), tree) if tree else None
-    newick = b""
+    if request.group:
+        check_name("group", request.group)
+    location.exists()  # Refuses a newer format.
+    objects: dict[str, bytes] = {}
+
+    def keep(content: bytes) -> str:
+        objects[digest := object_digest(content)] = content
+        return digest
+
+    contigs = _contigs(store.snapshot(), request)
+    codes = Genome.from_contigs(contigs).codes
+    facts: dict[str, Any] = {
+        "reference": name,
+        "fasta": keep(format_fasta(contigs)),
+        "sketch": keep(sketch(codes).astype("<i8").tobytes()),
+    }
+    if request.classifier:
+        content = read_classifier_bytes(request.classifier)
+        clades = parse_classifier(content, request.classifier)
+        if why := reference_mismatch(clades, codes):
+            raise InputError(f"{request.classifier}: was built on another reference; {why}")
+        for clade in clades:
+            check_name(f"{request.classifier}: clade", clade.name)
+        facts["classifier"] = keep(content)
+    if request.group is not None:
+        facts["reference_group"] = request.group or None
+    given = read_isolates(request.files, request.outgroups, request.sheet)
+    isolates = NewIsolates(store.snapshot(), name, given)
+    tree = parse_tree(read_tree_text(request.tree), request.tree) if request.tree else None
 
     def build(snapshot: Snapshot) -> list[Change]:
-        nonlocal newick
         known = next(iter(snapshot.records(REFERENCE_GENOMES, reference=name)), None)
-        if known is None and not fasta:
-            others = first_few(snapshot.read(REFERENCE_GENOMES)["reference"].to_pylist()) or "none"
-            raise InputError(
-                f"reference {name!r} is new, so give its --fasta; the lake has {others}"
-            )
-        if known and fasta and known["fasta"] != object_digest(sequence):
-            raise InputError(
-                f"{fasta}: differs from the sequence of reference {name!r}, which stored positions "
-                "refer to; add it under another name"
-            )
-        stored = {r["genome"]: r["assembly"] for r in snapshot.records(ISOLATES, reference=name)}
-        new = [genome for genome, digest in digests.items() if stored.get(genome) != digest]
-        if not replace_isolates and (clashes := [genome for genome in new if genome in stored]):
-            raise InputError(
-                f"{uris[clashes[0]]}: reference {name!r} has another assembly named "
-                f"{clashes[0]!r}; rename this one, or give --replace"
-            )
-
-        record = dict(known or {"reference": name, "fasta": object_digest(sequence), "tree": None})
-        if given_tree and tree:
-            newick = _fit_tree(given_tree, tree, {*stored, *digests})
-            record["tree"] = object_digest(newick)
-        elif build_tree:
+        record = (known or dict.fromkeys(REFERENCE_GENOMES.schema.names)) | facts
+        relatives = _relatives(snapshot, record)
+        _refuse_conflicts(snapshot, request, known, record, relatives)
+        if isolates.has_alignments:
+            others = (load_contigs(location, other["fasta"]) for other in relatives.values())
+            isolates.check_headers([header_of(its) for its in (contigs, *others)])
+        if tree and request.tree:
+            genomes = {*given, *_genomes(snapshot, [name, *relatives])}
+            record["tree"] = keep(_fit_tree(tree, request.tree, genomes))
+        elif request.build_tree:
             record["tree"] = None
 
-        changes = []
+        changes = isolates.changes(snapshot, relatives, request.replace)
         if record != known:
             rows = REFERENCE_GENOMES.from_records([record])
             changes.append(Change(REFERENCE_GENOMES, [{"reference": name}], rows))
@@ -87,30 +114,68 @@ def add_reference(
                 for ordinal, (contig, letters) in enumerate(contigs, 1)
             )
             changes.append(Change(CONTIGS, rows=rows))
-        if new:
-            keys = [{"reference": name, "genome": genome} for genome in new]
-            rows = ISOLATES.from_records({**k, "assembly": digests[k["genome"]]} for k in keys)
-            changes.append(Change(ISOLATES, keys, rows))
         return changes
 
-    location = store.location
-    location.exists()  # Refuses a newer format.
     build(store.snapshot())  # Any refusal comes now, before anything is written.
     location.create()
-    for content in filter(None, (sequence, newick)):
+    for content in objects.values():
         location.put_object(content)
-    for genome, uri in uris.items():
-        if location.has_object(digests[genome]):
-            continue
-        if location.put_object(_canonical(uri)) != digests[genome]:
-            raise InputError(f"{uri}: changed while it was being added")
+    isolates.copy_to(location)
     snapshot = commit(store, "add reference", build)
-    _report(snapshot, name)
+    (record,) = snapshot.records(REFERENCE_GENOMES, reference=name)
+    _report(snapshot, record)
+    if request.fasta or request.group is not None:
+        _report_close_references(snapshot, record)
 
 
-def _canonical(uri: str) -> bytes:
-    """An assembly's sequence alone, so that renamed contigs or rewrapped lines change nothing."""
-    return format_fasta((str(n), letters) for n, (_, letters) in enumerate(read_fasta(uri), 1))
+def _contigs(snapshot: Snapshot, request: Request) -> Contigs:
+    if request.fasta:
+        return read_reference(request.fasta)
+    for known in snapshot.records(REFERENCE_GENOMES, reference=request.name):
+        return load_contigs(snapshot.store.location, known["fasta"])
+    others = first_few(snapshot.read(REFERENCE_GENOMES)["reference"].to_pylist()) or "none"
+    raise InputError(
+        f"reference {request.name!r} is new, so give its --fasta; the lake has {others}"
+    )
+
+
+def _relatives(snapshot: Snapshot, record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The other references of its group."""
+    group = record["reference_group"]
+    members = snapshot.records(REFERENCE_GENOMES, reference_group=group) if group else []
+    return {m["reference"]: m for m in members if m["reference"] != record["reference"]}
+
+
+def _genomes(snapshot: Snapshot, references: Collection[str]) -> set[str]:
+    return {r["genome"] for name in references for r in snapshot.records(ISOLATES, reference=name)}
+
+
+def _refuse_conflicts(
+    snapshot: Snapshot,
+    request: Request,
+    known: Mapping[str, Any] | None,
+    record: Mapping[str, Any],
+    relatives: Mapping[str, Mapping[str, Any]],
+) -> None:
+    name = request.name
+    if known and known["fasta"] != record["fasta"]:
+        raise InputError(
+            f"{request.fasta}: differs from the sequence of reference {name!r}, which stored "
+            "positions refer to; add it under another name"
+        )
+    if twins := [other for other, its in relatives.items() if its["fasta"] == record["fasta"]]:
+        raise InputError(f"reference {twins[0]!r} has the same sequence, so the two cannot compete")
+    builds = request.files or request.outgroups or request.sheet or request.tree
+    if record["classifier"] and (builds or _genomes(snapshot, [name])):
+        raise InputError(
+            f"reference {name!r} can have a --classifier, or isolates and a tree, but not both; "
+            "add the other under another name"
+        )
+    if known and known["classifier"] not in (None, record["classifier"]) and not request.replace:
+        raise InputError(
+            f"{request.classifier}: reference {name!r} has another database, in which the same "
+            "names may be other clades; add it under another name, or give --replace"
+        )
 
 
 def _fit_tree(tree: Tree, uri: str, genomes: Collection[str]) -> bytes:
@@ -130,19 +195,52 @@ def _fit_tree(tree: Tree, uri: str, genomes: Collection[str]) -> bytes:
     return (rooting + format_newick(replace(tree, names=tuple(names)))).encode()
 
 
-def _report(snapshot: Snapshot, name: str) -> None:
-    (record,) = snapshot.records(REFERENCE_GENOMES, reference=name)
-    genomes = set(snapshot.read(ISOLATES, reference=name)["genome"].to_pylist())
+def _report(snapshot: Snapshot, record: Mapping[str, Any]) -> None:
+    name, relatives = record["reference"], _relatives(snapshot, record)
+    genomes = _genomes(snapshot, [name, *relatives])
     held = f"{len(genomes)} isolate(s)" if genomes else "no isolates, so it gives pileups only"
+    if record["classifier"]:
+        held = "an imported database"
+    elif relatives and genomes:
+        held += f" to share with {first_few(list(relatives))}"
     logger.info("Reference %r has %s.", name, held)
     if record["tree"]:
         text = snapshot.store.location.get_object(record["tree"]).decode()
         tips = set(parse_tree(text, name).tip_names)
         if spare := sorted(tips - genomes):
             logger.warning("Tips without an isolate are pruned: %s.", first_few(spare))
-        if unplaced := sorted(genomes - tips):
+        own = snapshot.records(ISOLATES, reference=name)
+        if unplaced := [r["genome"] for r in own if r["genome"] not in tips and not r["outgroup"]]:
             logger.warning(
                 "Isolates that are not in the given tree are left out: %s. "
                 "Give a new --tree, or --build-tree.",
                 first_few(unplaced),
+            )
+
+
+def _report_close_references(snapshot: Snapshot, record: Mapping[str, Any]) -> None:
+    def sketch_of(reference: Mapping[str, Any]) -> Integers:
+        return np.frombuffer(snapshot.store.location.get_object(reference["sketch"]), "<i8")
+
+    name, own, relatives = record["reference"], sketch_of(record), _relatives(snapshot, record)
+    for other in snapshot.records(REFERENCE_GENOMES):
+        if (other_name := other["reference"]) == name:
+            continue
+        alike = identity(own, sketch_of(other))
+        likeness = f"References {name!r} and {other_name!r} are about {alike:.0%} identical"
+        if other_name in relatives and alike >= _SAME_SPECIES:
+            logger.warning(
+                "%s, so many reads will fit both and count for neither. For one species, use one "
+                "reference. --no-group takes one out of its group.",
+                likeness,
+            )
+        elif other_name not in relatives and alike >= _CLOSE:
+            group = other["reference_group"] or record["reference_group"] or "NAME"
+            loose = [r["reference"] for r in (record, other) if r["reference_group"] != group]
+            commands = (f"`{shlex.join(['add', 'reference', n, '--group', group])}`" for n in loose)
+            logger.warning(
+                "%s, so each will count the other's reads. Unless they are of one species, "
+                "group them: %s.",
+                likeness,
+                " and ".join(commands),
             )

@@ -12,11 +12,10 @@ from lake.errors import InputError, first_few, repeats
 from lake.formats.cell_types import type_column
 from lake.formats.sample_sheets import Sample, read_samples
 from lake.jobs.inputs.names import check_name
-from lake.jobs.inputs.read_files import describe
-from lake.store.commits import Change, commit
+from lake.jobs.inputs.read_files import describe_runs
+from lake.store.commits import Change, commit, update
 from lake.store.schemas import METADATA, READ_FILES, SAMPLES
 from lake.store.snapshots import Snapshot, Store
-from lake.store.tables import Table
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +49,9 @@ def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool
             for s in samples
         ]
         return [
-            *_update(SAMPLES, SAMPLES.key, stored_samples, listed),
-            *_update(READ_FILES, SAMPLES.key, stored_files, files),
-            *_update(METADATA, METADATA.key, snapshot.records(METADATA, cohort=cohort), metadata),
+            *update(SAMPLES, SAMPLES.key, stored_samples, listed),
+            *update(READ_FILES, SAMPLES.key, stored_files, files),
+            *update(METADATA, METADATA.key, snapshot.records(METADATA, cohort=cohort), metadata),
         ]
 
     store.location.create()
@@ -74,18 +73,16 @@ def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool
 def _file_records(
     stored: Iterable[Record], cohort: str, samples: Sequence[Sample], headers: dict[str, bytes]
 ) -> list[Record]:
-    known = {(record["sample_id"], record["role"], record["uri"]): record for record in stored}
+    known = defaultdict(list)
+    for record in stored:
+        known[record["sample_id"]].append(record)
     records = []
     for sample in samples:
-        # Numbering runs by their files makes the order of a sheet's rows irrelevant.
-        for number, run in enumerate(sorted(sample.runs, key=lambda r: sorted(r.items())), 1):
-            for role, uri in sorted(run.items()):
-                try:
-                    facts = describe(uri, role, known.get((sample.sample_id, role, uri)), headers)
-                except InputError as error:
-                    raise InputError(f"{error} (sample {sample.sample_id!r})") from error
-                key = {"cohort": cohort, "sample_id": sample.sample_id, "run": number, "role": role}
-                records.append(key | facts)
+        key = {"cohort": cohort, "sample_id": sample.sample_id}
+        try:
+            records += describe_runs(key, sample.runs, known[sample.sample_id], headers)
+        except InputError as error:
+            raise InputError(f"{error} (sample {sample.sample_id!r})") from error
     return records
 
 
@@ -132,22 +129,3 @@ def _metadata_records(cohort: str, samples: Sequence[Sample]) -> list[Record]:
             for sample_id, cell in cells.items()
         ]
     return records
-
-
-def _update(
-    table: Table, key: Sequence[str], stored: Iterable[Record], wanted: Iterable[Record]
-) -> list[Change]:
-    """Replace the rows of each `key` value in `wanted`, if they differ from the stored ones."""
-
-    def grouped(records: Iterable[Record]) -> dict[tuple[str, ...], list[Record]]:
-        groups = defaultdict(list)
-        for record in records:
-            groups[tuple(record[name] for name in key)].append(record)
-        return groups
-
-    before = grouped(stored)
-    changed = {values: rows for values, rows in grouped(wanted).items() if before[values] != rows}
-    if not changed:
-        return []
-    remove = [dict(zip(key, values, strict=True)) for values in changed if before[values]]
-    return [Change(table, remove, table.from_records(r for rows in changed.values() for r in rows))]

@@ -1,7 +1,10 @@
-"""Stage `barcode`: a reference's tree, clades and markers, from its isolates' base calls."""
+"""Stage `barcode`: a reference's clades and markers, from its tree or from a PHLAME database."""
 
 from __future__ import annotations
 
+import hashlib
+import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,142 +12,119 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lake.errors import first_few
-from lake.formats.trees import format_newick, parse_tree
+from lake.formats.classifiers import parse_classifier
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
-from lake.jobs.stages.isolate_calls import ISOLATE
-from lake.jobs.stored_genomes import (
-    allele_column,
-    codes_of,
-    load_genome,
-    position_columns,
-    sites_of,
-)
-from lake.jobs.tree_builder import build_tree
-from lake.kernels.base_calls import Differences
-from lake.kernels.branch_lengths import scale_to_snvs
+from lake.jobs.given_clades import intended_members, listed_genomes, stored_tree
+from lake.jobs.settings import Settings
+from lake.jobs.stages.trees import BASE_CALLS, TREE, core_alignment
+from lake.jobs.stored_genomes import References, allele_column, load_genome, position_columns
+from lake.jobs.stored_isolates import isolates_of, stored_differences
+from lake.kernels.barcodes import Barcode
+from lake.kernels.clade_levels import common_ancestors
 from lake.kernels.clade_markers import Clade, CladeRules, find_clades
 from lake.kernels.clade_names import Lineage, name_clades, remember
-from lake.kernels.core_sites import CoreAlignment, CoreRules, align_core, called_fraction, snv_sites
-from lake.kernels.phylogeny import Tree, ladderize, prune, root_at_midpoint
-from lake.kernels.sequences import Codes, Genome
+from lake.kernels.core_sites import CoreRules, tally_runs, uncalled
+from lake.kernels.sequences import Genome, Integers, Reals
 from lake.store import schemas
 
-CORE_RULES, CLADE_RULES = CoreRules(), CladeRules()
+Records = list[dict[str, Any]]
+_FROM_TREE = (*BASE_CALLS, schemas.ISOLATE_QUALITY, schemas.TREES, schemas.CLADE_NAMES)
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
-    finished, failed = state.finished(ISOLATE), state.failed(ISOLATE)
-    isolates: dict[str, dict[str, Any]] = defaultdict(dict)
-    for record in state.records(schemas.ISOLATES):
-        name = ISOLATE.unit_name(record)
-        calls = None if name in failed else finished.get(name)
-        isolates[record["reference"]][record["genome"]] = [record["assembly"], calls]
-    for record in state.records(schemas.REFERENCE_GENOMES):
-        if genomes := isolates.get(record["reference"]):
-            key = {"reference": record["reference"]}
-            # Clades built from some of the isolates would only be replaced at the next refresh.
-            missing = [genome for genome, (_, calls) in genomes.items() if calls is None]
+    references, settings = References(state), Settings(state.records(schemas.SETTINGS))
+    isolates, trees, failed = (
+        isolates_of(state, references),
+        state.finished(TREE),
+        state.failed(TREE),
+    )
+    forced: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for given in state.records(schemas.GIVEN_CLADES):
+        if given["genomes"]:
+            forced[given["reference"]].append(given | {"label": (given["level"], given["label"])})
+    for name, record in references.records.items():
+        key = {"reference": name}
+        unit = TREE.unit_name(key)
+        if record["classifier"]:
+            yield Unit(key, {"fasta": record["fasta"], "classifier": record["classifier"]})
+        elif unit in trees:
+            inputs = {
+                "fasta": record["fasta"],
+                "tree": trees[unit],
+                "forced": forced[name],
+                "identities": {
+                    g: isolate.identity for g, isolate in isolates.get(name, {}).items()
+                },
+            }
             yield Unit(
                 key,
-                {"fasta": record["fasta"], "tree": record["tree"], "genomes": genomes},
-                needs={schemas.ISOLATE_CALLS.name: key, schemas.CLADE_NAMES.name: key},
-                problem=f"waits for the base calls of {first_few(missing)}" if missing else None,
+                inputs,
+                settings=(settings.rules(CoreRules, name), settings.rules(CladeRules, name)),
+                needs={table.name: key for table in _FROM_TREE},
+                problem="waits for its tree" if unit in failed else None,
             )
 
 
 def run(task: Task) -> Output:
-    inputs = task.unit.inputs
-    reference = load_genome(task.location, inputs["fasta"])
-    genomes = _read_differences(task, reference)
-    given, left_out = None, {}
-    if inputs["tree"]:
-        given = parse_tree(task.location.get_object(inputs["tree"]).decode(), "the given tree")
-        left_out = dict.fromkeys(genomes.keys() - set(given.names), "not in the given tree")
-    usable = {name: genome for name, genome in genomes.items() if name not in left_out}
-    alignment = align_core(reference.codes, usable, CORE_RULES)
-    left_out |= alignment.left_out
+    reference = load_genome(task.location, task.unit.inputs["fasta"])
+    if "classifier" not in task.unit.inputs:
+        return _from_tree(task, reference)
+    content = task.location.get_object(task.unit.inputs["classifier"])
+    clades = parse_classifier(content, "the imported database")
+    genomes = len({genome for clade in clades for genome in clade.members})
+    return _tables(task, reference, clades, [(None, None)] * len(clades), genomes, 0)
 
-    tree, clades = None, []
-    if len(alignment.genomes) > CLADE_RULES.min_genomes and len(alignment.sites):
-        tree = _rooted_tree(alignment, given)
-        clades = find_clades(tree, _in_tip_order(alignment, tree), CLADE_RULES)
-    names, lineages = _names(task, clades, alignment.genomes)
+
+def _from_tree(task: Task, reference: Genome) -> Output:
+    rules = task.rules(CladeRules)
+    (stored,) = task.rows[schemas.TREES.name].read().to_pylist()
+    found, branches, tips = [], [], []
+    sites, barred = np.zeros(0, int), np.zeros(0, bool)
+    if tree := stored_tree([stored]):
+        tips = tree.tip_names
+        alignment = core_alignment(task, tips)
+        sites = alignment.sites
+        barred = _outgroup_shares(task, reference, sites) > rules.max_outgroups
+        given = task.unit.inputs["forced"]
+        intended = intended_members(given, listed_genomes(task.location, given), tree)
+        wanted = [genomes for genomes in intended.values() if isinstance(genomes, frozenset)]
+        forced = {match[0] for match in common_ancestors(tree, wanted) if match}
+        found = find_clades(tree, alignment.alleles, rules, forced, barred)
+        branches = [(tree.length[clade.node], tree.support[clade.node]) for clade in found]
 
     label = f"Reference {task.unit.key['reference']!r}"
-    task.notes.extend(f"{label} leaves out {g!r}: {why}" for g, why in sorted(left_out.items()))
-    if not clades:
+    if barred.any() and barred.mean() > 0.5:
+        task.notes.append(
+            f"{label}: outgroups align to {barred.mean():.0%} of its variable sites, which cannot "
+            "be markers. A relative this close is better added as a reference in the same --group."
+        )
+    if not found:
         task.notes.append(
             f"{label} has no clades, so it gives pileups only. A clade needs "
-            f"{CLADE_RULES.min_genomes} isolates on a supported branch of "
-            f"{CLADE_RULES.min_branch_snvs:g} SNVs, and an isolate outside it."
+            f"{rules.min_genomes} isolates on a supported branch of "
+            f"{rules.min_branch_snvs:g} SNVs, and an isolate outside it."
         )
-    quality = [
-        {
-            "genome": name,
-            "included": name not in left_out,
-            "reason": left_out.get(name),
-            "called_fraction": called_fraction(genome, len(reference)),
-            "snvs": len(snv_sites(genome)),
-        }
-        for name, genome in genomes.items()
+    names, lineages = _names(task, found, tips)
+    clades = [
+        Barcode(name, clade.parent, clade.members, sites[clade.columns], clade.alleles)
+        for name, clade in zip(names, found, strict=True)
     ]
-    summary = {
-        "newick": format_newick(tree) if tree else None,
-        "n_genomes": len(alignment.genomes),
-        "core_sites": alignment.core_size,
-        "variable_sites": len(alignment.sites),
-        "build": task.fingerprint,
-    }
-    named = list(zip(names, clades, strict=True))
-    records: dict[str, list[dict[str, Any]]] = {
-        schemas.ISOLATE_QUALITY.name: quality,
-        schemas.TREES.name: [summary],
-        schemas.CLADES.name: _clade_records(tree, named) if tree else [],
-        schemas.CLADE_MEMBERS.name: [
-            {"clade": name, "genome": genome} for name, clade in named for genome in clade.members
-        ],
-        schemas.CLADE_NAMES.name: [
-            {"clade": name, "inside": sorted(inside), "outside": sorted(outside)}
-            for name, (inside, outside) in lineages.items()
-        ],
-    }
-    output = {table: [pa.Table.from_pylist(rows)] for table, rows in records.items() if rows}
-    markers = [
-        pa.table(
-            position_columns(reference, alignment.sites[clade.columns])
-            | {"clade": pa.repeat(name, len(clade.alleles)), "allele": allele_column(clade.alleles)}
-        )
-        for name, clade in named
+    history = [
+        {"clade": name, "inside": sorted(inside), "outside": sorted(outside)}
+        for name, (inside, outside) in lineages.items()
     ]
-    return output | ({schemas.BARCODES.name: [pa.concat_tables(markers)]} if markers else {})
+    tables = _tables(task, reference, clades, branches, stored["n_genomes"], int(barred.sum()))
+    return {**tables, schemas.CLADE_NAMES.name: _chunks(history)}
 
 
-def _read_differences(task: Task, reference: Genome) -> dict[str, Differences]:
-    """An isolate that equals the reference everywhere has no stored rows."""
-    nothing = Differences(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.uint8))
-    genomes = dict.fromkeys(sorted(task.unit.inputs["genomes"]), nothing)
-    for chunk in task.rows[schemas.ISOLATE_CALLS.name].chunks():
-        name = chunk["genome"][0].as_py()
-        sites, lengths, alleles = genomes[name]
-        genomes[name] = Differences(
-            np.append(sites, sites_of(reference, chunk)),
-            np.append(lengths, chunk["length"].to_numpy()),
-            np.append(alleles, codes_of(chunk["allele"])),
-        )
-    return genomes
-
-
-def _rooted_tree(alignment: CoreAlignment, given: Tree | None) -> Tree:
-    tree = prune(given, set(alignment.genomes)) if given else build_tree(alignment)
-    tree = scale_to_snvs(tree, _in_tip_order(alignment, tree))
-    return tree if tree.rooted else ladderize(root_at_midpoint(tree))
-
-
-def _in_tip_order(alignment: CoreAlignment, tree: Tree) -> Codes:
-    row = {name: number for number, name in enumerate(alignment.genomes)}
-    return alignment.alleles[[row[name] for name in tree.tip_names]]
+def _outgroup_shares(task: Task, reference: Genome, sites: Integers) -> Reals:
+    quality = task.rows[schemas.ISOLATE_QUALITY.name].read().to_pylist()
+    outgroups = [row["genome"] for row in quality if row["outgroup"]]
+    rows = task.rows[schemas.ISOLATE_CALLS.name]
+    # One at a time, since a distant genome has many more runs than an isolate.
+    gaps = (uncalled(stored_differences(rows, reference, [genome])[genome]) for genome in outgroups)
+    return (len(outgroups) - tally_runs(len(reference), gaps)[sites]) / max(len(outgroups), 1)
 
 
 def _names(
@@ -155,31 +135,69 @@ def _names(
         record["clade"]: Lineage(frozenset(record["inside"]), frozenset(record["outside"]))
         for record in task.rows[schemas.CLADE_NAMES.name].read().to_pylist()
     }
-    # Lineages are kept by content, since a genome's name can be given to another assembly.
-    assembly = {name: task.unit.inputs["genomes"][name][0][:16] for name in genomes}
-    everyone = frozenset(assembly.values())
-    members = [frozenset(assembly[name] for name in clade.members) for clade in clades]
+    identity = task.unit.inputs["identities"]
+    everyone = frozenset(identity[genome] for genome in genomes)
+    members = [frozenset(identity[genome] for genome in clade.members) for clade in clades]
     names = name_clades(members, [clade.parent for clade in clades], everyone, earlier)
     return names, remember(earlier, dict(zip(names, members, strict=True)), everyone)
 
 
-def _clade_records(tree: Tree, named: Sequence[tuple[str, Clade]]) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = []
-    for name, clade in named:
-        parent = {"clade": None, "level": 0} if clade.parent is None else records[clade.parent]
-        support = tree.support[clade.node]
+def _tables(
+    task: Task,
+    reference: Genome,
+    clades: Sequence[Barcode],
+    branches: Sequence[tuple[float | None, float | None]],
+    genomes: int,
+    barred: int,
+) -> Output:
+    records: Records = []
+    for clade, (length, support) in zip(clades, branches, strict=True):
+        parent = {"clade": None, "nesting": 0} if clade.parent is None else records[clade.parent]
         records.append(
             {
-                "clade": name,
+                "clade": clade.name,
                 "parent": parent["clade"],
-                "level": 1 + (parent["level"] or 0),
+                "nesting": 1 + (parent["nesting"] or 0),
                 "n_genomes": len(clade.members),
-                "n_markers": len(clade.columns),
-                "branch_length": tree.length[clade.node],
-                "support": None if np.isnan(support) else support,
+                "n_markers": len(clade.sites),
+                "branch_length": length,
+                "support": None if support is None or math.isnan(support) else support,
             }
         )
-    return records
+    members = [{"clade": c.name, "genome": genome} for c in clades for genome in c.members]
+    markers = [
+        pa.table(
+            position_columns(reference, clade.sites)
+            | {"clade": pa.repeat(clade.name, len(clade.sites))}
+            | {"allele": allele_column(clade.alleles)}
+        )
+        for clade in clades
+    ]
+    build = {
+        "n_genomes": genomes,
+        "outgroup_sites": barred,
+        "build": _digest(clades, genomes),
+        "fingerprint": task.fingerprint,
+    }
+    return {
+        schemas.BUILDS.name: _chunks([build]),
+        schemas.CLADES.name: _chunks(records),
+        schemas.CLADE_MEMBERS.name: _chunks(members),
+        schemas.BARCODES.name: [pa.concat_tables(markers)] if markers else [],
+    }
+
+
+def _digest(clades: Sequence[Barcode], genomes: int) -> str:
+    """Calls follow this and not the fingerprint, so a level that forces nothing new costs none."""
+    digest = hashlib.sha256(b"%d" % genomes)
+    for name, parent, members, sites, alleles in clades:
+        digest.update(json.dumps([name, parent, len(members), sites.tolist()]).encode())
+        digest.update(alleles.tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _chunks(records: Records) -> list[pa.Table]:
+    return [pa.Table.from_pylist(records)] if records else []
 
 
 BARCODE = Stage(
@@ -187,8 +205,7 @@ BARCODE = Stage(
     version=1,
     key=("reference",),
     tables=(
-        schemas.ISOLATE_QUALITY,
-        schemas.TREES,
+        schemas.BUILDS,
         schemas.CLADES,
         schemas.CLADE_MEMBERS,
         schemas.CLADE_NAMES,
@@ -196,5 +213,4 @@ BARCODE = Stage(
     ),
     plan=plan,
     run=run,
-    settings=(CORE_RULES, CLADE_RULES),
 )

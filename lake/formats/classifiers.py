@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
-from lake.kernels.imported_clades import ImportedClade
+from lake.kernels.barcodes import Barcode
 from lake.kernels.sequences import Codes, Integers, encode
 
 MAX_BYTES = 10**9
@@ -58,7 +58,7 @@ def read_classifier_bytes(uri: str) -> bytes:
     return sources.read_bytes(uri, MAX_BYTES)
 
 
-def parse_classifier(content: bytes, source: str) -> list[ImportedClade]:
+def parse_classifier(content: bytes, source: str) -> list[Barcode]:
     """Return the clades of a decompressed classifier, largest first and so parents first."""
     try:
         return _clades(_unpickle(content))
@@ -180,7 +180,7 @@ def _names(value: object, what: str) -> list[str]:
     return names
 
 
-def _clades(content: object) -> list[ImportedClade]:
+def _clades(content: object) -> list[Barcode]:
     if not isinstance(content, dict):
         raise _Refusal("not a PHLAME classifier; its pickle is not a dictionary")
     if missing := [key for key in _KEYS if key not in content]:
@@ -198,7 +198,7 @@ def _clades(content: object) -> list[ImportedClade]:
             raise _Refusal(f"its clades have more than the limit of {MAX_ITEMS:,} members")
     markers = _markers(content["cssnps"], _sites(content["cssnp_pos"]), names)
 
-    clades: list[ImportedClade] = []
+    clades: list[Barcode] = []
     innermost: dict[str, int] = {}
     for name in sorted(names, key=lambda name: -len(members[name])):
         around = {innermost.get(genome, -1) for genome in members[name]}
@@ -206,9 +206,7 @@ def _clades(content: object) -> list[ImportedClade]:
         if len(around) > 1:
             raise _Refusal(f"clades {clades[parent].name!r} and {name!r} overlap without nesting")
         innermost.update(dict.fromkeys(members[name], len(clades)))
-        clades.append(
-            ImportedClade(name, None if parent < 0 else parent, members[name], *markers[name])
-        )
+        clades.append(Barcode(name, None if parent < 0 else parent, members[name], *markers[name]))
     return clades
 
 

@@ -16,12 +16,12 @@ from lake.formats.sheets import Row, plain_heading, read_sheet
 Run = dict[str, str]
 """The URI in each of a run's roles: fastq_1 and perhaps fastq_2, or bam."""
 
-_ROLES = {
-    "sample_id": ("sampleid", "sample", "samplename", "id"),
+READ_ROLES = {
     "fastq_1": ("fastq1", "fq1", "read1", "reads1", "r1", "fastq"),
     "fastq_2": ("fastq2", "fq2", "read2", "reads2", "r2"),
     "bam": ("bam", "cram", "sam"),
 }
+_ROLES = {"sample_id": ("sampleid", "sample", "samplename", "id"), **READ_ROLES}
 _SUBJECT_HEADINGS = ("subject", "subjectid", "hostsubjectid", "subjectnumber")
 _RUN_HEADINGS = ("run", "runid", "runaccession", "lane")
 # The mate's number, then what Illumina, Trimmomatic, Trim Galore and their like put after it.
@@ -54,10 +54,14 @@ class Sample:
         return [uri for run in self.runs for uri in run.values()]
 
 
+def holds_reads(uri: str) -> bool:
+    return bool(sources.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)[1])
+
+
 def read_samples(uris: Sequence[str]) -> list[Sample]:
     """Read any mix of sheets and read files. A sample may come from only one of them."""
-    bare = [u for u in uris if sources.split_name(u, fastq.ENDINGS + alignments.ENDINGS)[1]]
-    found = _from_file_names(bare)
+    bare = [u for u in uris if holds_reads(u)]
+    found = from_file_names(bare)
     for sheet in sorted(set(uris) - set(bare)):
         found += _from_sheet(sheet)
     origins: dict[str, str] = {}
@@ -71,7 +75,7 @@ def read_samples(uris: Sequence[str]) -> list[Sample]:
     return found
 
 
-def _from_file_names(uris: Sequence[str]) -> list[Sample]:
+def from_file_names(uris: Sequence[str]) -> list[Sample]:
     samples = []
     runs: dict[str, dict[str, Run]] = defaultdict(lambda: defaultdict(dict))
     for uri in uris:
@@ -133,7 +137,7 @@ def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row]) -> Sample:
 
     advice = "; if the rows are runs of one sample, name them in a `run` column"
     for row in rows:
-        for run in _runs(uri, row):
+        for run in runs_in_row(uri, row, sample_id):
             if again := set(run.values()) & set(sample.uris):
                 raise repeated(row, f"with the same file {again.pop()}")
             if row is not rows[0] and not labelled and "bam" in run | sample.runs[0]:
@@ -152,19 +156,18 @@ def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row]) -> Sample:
     return sample
 
 
-def _runs(uri: str, row: Row) -> list[Run]:
+def runs_in_row(uri: str, row: Row, name: str) -> list[Run]:
     """A cell may list several runs' files, separated by semicolons."""
     files = {
         role: [sources.beside(uri, part.strip()) for part in cell.split(";") if part.strip()]
         for role, cell in row.fields.items()
-        if role != "sample_id" and not is_missing(cell) and cell != "-"
+        if role in READ_ROLES and not is_missing(cell) and cell != "-"
     }
     where = f"{uri}: line {row.line}"
     if set(files) not in ({"fastq_1"}, {"fastq_1", "fastq_2"}, {"bam"}) or not all(files.values()):
         given = " and ".join(files) or "no reads"
         raise InputError(
-            f"{where}: sample {row.fields['sample_id']!r} has {given}; "
-            "give fastq_1, fastq_1 and fastq_2, or bam"
+            f"{where}: {name!r} has {given}; give fastq_1, fastq_1 and fastq_2, or bam"
         )
     if len({len(uris) for uris in files.values()}) > 1:
         raise InputError(f"{where}: fastq_1 and fastq_2 list different numbers of files")

@@ -42,9 +42,7 @@ def read_sheet(
     `roles` gives the plain headings that each role goes by, best first. The header is the first
     line that, split at one of the usual separators, has one role from each group in `required`.
     """
-    if sources.split_name(uri, (".xlsx", ".xls", ".ods"))[1]:
-        raise InputError(f"{uri}: is a workbook; save the sheet as CSV UTF-8")
-    text = sources.read_text(uri, MAX_BYTES)
+    text = _read(uri)
     separator, header_line, headings = _find_header(uri, text, roles, required)
     places = _places(headings, roles)
     names = [" ".join(heading.lower().split()) for heading in headings]
@@ -74,6 +72,39 @@ def read_sheet(
     if not rows:
         raise InputError(f"{uri}: has a header and no rows")
     return rows
+
+
+def read_pairs(uri: str, headings: Sequence[str]) -> list[tuple[int, str, str]]:
+    """Read (line, first cell, second cell) from a table of two columns that needs no header.
+
+    A line that starts with one of the plain `headings` is a header, and any above it are titles.
+    """
+    text = _read(uri)
+
+    def rows_at(separator: str) -> list[tuple[int, list[str]]]:
+        rows = [(line, cells) for line, cells in _split(uri, text, separator) if any(cells)]
+        for place, (_, cells) in enumerate(rows[:_LINES_ABOVE_HEADER]):
+            if len(cells) > 1 and plain_heading(cells[0]) in headings:
+                rows = rows[place + 1 :]
+                break
+        rows = [(line, cells) for line, cells in rows if not cells[0].startswith("#")]
+        return list(itertools.dropwhile(lambda row: not any(row[1][1:]), rows))
+
+    # The separator is the first that the last line has, which is neither a title nor a header.
+    last = next((line for line in reversed(text.splitlines()) if line.strip()[:1] not in "#"), "")
+    rows = rows_at(next((s for s in "\t;|, " if s in last.strip(" ")), ","))
+    if not rows:
+        raise InputError(f"{uri}: no line has two columns")
+    for line, cells in rows:
+        if any(cells[2:]) or not cells[0]:
+            raise InputError(f"{uri}: line {line} must have two cells, and has {first_few(cells)}")
+    return [(line, cells[0], "".join(cells[1:2])) for line, cells in rows]
+
+
+def _read(uri: str) -> str:
+    if sources.split_name(uri, (".xlsx", ".xls", ".ods"))[1]:
+        raise InputError(f"{uri}: is a workbook; save the sheet as CSV UTF-8")
+    return sources.read_text(uri, MAX_BYTES)
 
 
 def _find_header(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lake.kernels.ranges import Positive
 from lake.kernels.sequences import Codes, Genome, Integers, N
 
 _MATCH, _INSERTION, _DELETION = range(3)
@@ -18,10 +19,10 @@ class BaseCallRules:
     min_mapq: int = 30
     indel_margin: int = 3
     """Bases this close to an indel get no call."""
-    max_copies: int = 2
+    max_copies: Positive = 2
     """A site that the assembly covers more often than this gets no call."""
-    window: int = 150
-    max_window_snvs: int = 15
+    window: Positive = 150
+    max_window_snvs: Positive = 15
     """A stretch of `window` bases with more SNVs than this gets no calls.
 
     Short reads of such a stretch mostly fail to align, so its alleles would seem too rare.

@@ -1,28 +1,35 @@
-"""Turning a clade's posterior into a call: a status, an abundance and a divergence."""
+"""Turning a sample's posterior into calls: a status, an abundance and a divergence a clade."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lake.kernels import marker_evidence
+from lake.kernels.barcodes import Barcodes
 from lake.kernels.clade_posterior import Cells, joined, posterior
+from lake.kernels.frequency_grids import STEPS
 from lake.kernels.marker_likelihood import quantiles
-from lake.kernels.sequences import Codes, Integers, Reals
+from lake.kernels.ranges import Share
+from lake.kernels.sequences import Integers, Reals
+from lake.kernels.tree_posterior import Marginal, Nesting, marginals
 
 _MEDIAN = np.array([0.5])
 _MEDIAN_AND_INTERVAL = np.array([0.5, 0.025, 0.975])
+# The range that each abundance on the grid stands for. The last is a sample of nothing else.
+_GRID = (np.arange(1, STEPS + 1)[:, None] + np.array([-0.5, 0.5])) / STEPS
+_GRID[-1] = 1
 
 
 @dataclass(frozen=True)
 class CallRules:
-    min_probability: float = 0.7
+    min_probability: Share = 0.7
     """The probability that a status needs, unless depth has left nothing more to learn."""
     min_support: float = 2.5
-    """Markers, and independent reads, that must show the allele: a stray read or two is no call."""
+    """Markers, and independent reads, that must show the allele: a stray read is no call."""
     min_reads_for_absence: float = 30
     """Independent marker reads for `absent`: enough to see a clade at 10%, 19 times in 20."""
     settled_depth: float = 3
@@ -43,93 +50,129 @@ class Call(NamedTuple):
     markers_seen: int
 
 
-@dataclass(frozen=True)
-class Barcodes:
-    """All the markers of a reference. A site can mark several clades."""
+class Reads(NamedTuple):
+    """At each of one clade's markers."""
 
-    sites: Integers
-    """The distinct sites, sorted."""
-    reference: Codes
-    """The reference's allele at each of `sites`."""
-    markers: Mapping[str, tuple[Integers, Codes]]
-    """For each clade: its places in `sites`, in order, and its alleles."""
+    hits: Integers
+    depths: Integers
+    weights: Reals
+    """How many independent markers it counts for."""
 
 
-def call_sample(
-    barcodes: Barcodes, counts: Integers, read_length: float, rules: CallRules
-) -> dict[str, Call]:
-    """Call every clade from `counts`, [sites, 4 alleles], at the barcodes' sites."""
-    counts = counts * marker_evidence.ordinary_depth(counts.sum(axis=1))[:, None]
+def marker_reads(
+    barcodes: Barcodes, counts: Integers, read_length: float
+) -> tuple[list[Reads], float]:
+    """Each clade's reads and the sample's error rate, from [barcodes.sites, 4 alleles] counts."""
     depths = counts.sum(axis=1)
-    places, alleles = map(np.concatenate, zip(*barcodes.markers.values(), strict=True))
+    places = np.concatenate(barcodes.places)
+    alleles = np.concatenate([clade.alleles for clade in barcodes.clades])
     error = marker_evidence.error_rate(counts[places], barcodes.reference[places], alleles)
-    return {
-        clade: call_clade(
-            counts[places, alleles],
+    return [
+        Reads(
+            counts[places, clade.alleles],
             depths[places],
-            marker_evidence.marker_weights(barcodes.sites[places], read_length),
-            error,
-            rules,
+            # Clades that share a site read the same evidence, and the tree adds it up.
+            marker_evidence.marker_weights(clade.sites, read_length) / barcodes.sharing[places],
         )
-        for clade, (places, alleles) in barcodes.markers.items()
-    }
+        for clade, places in zip(barcodes.clades, barcodes.places, strict=True)
+    ], error
 
 
-def call_clade(
-    hits: Integers, depths: Integers, weights: Reals, error: float, rules: CallRules
-) -> Call:
-    """Call one clade from the reads with its allele, and all reads, at each of its markers.
+def joint_posterior(nesting: Nesting, reads: Sequence[Reads], error: float) -> list[Marginal]:
+    return marginals(nesting, [posterior(marker_evidence.summarise(*r), error) for r in reads])
 
-    >>> hits, depths = np.tile([2, 3, 4], 50), np.full(150, 10)
-    >>> call = call_clade(hits, depths, np.ones(150), 0.001, CallRules())
+
+def call_clades(
+    nesting: Nesting, reads: Sequence[Reads], error: float, rules: CallRules
+) -> list[Call]:
+    """Call every clade. A present clade's ancestors are present, and hold all that is in them.
+
+    >>> lone = Nesting(np.array([-1]), np.array([True, True]), np.array([False]))
+    >>> reads = Reads(np.tile([2, 3, 4], 50), np.full(150, 10), np.ones(150))
+    >>> (call,) = call_clades(lone, [reads], 0.001, CallRules())
     >>> call.status, round(call.abundance, 2)
     ('present', 0.3)
     """
-    absent, clade, relative, both = posterior(
-        marker_evidence.summarise(hits, depths, weights), error
-    )
-    p_absent, p_novel = float(absent.mass.sum()), float(relative.mass.sum())
-    p_present = min(float(clade.mass.sum() + both.mass.sum()), 1.0)
-    covered, seen = int(np.count_nonzero(depths)), int(np.count_nonzero(hits))
-    alone = joined(clade, relative)
-    seen_enough = min(seen, float(weights @ hits)) >= rules.min_support
+    posteriors = joint_posterior(nesting, reads, error)
+    holds_present = np.zeros(len(reads) + 1, bool)
+    calls = []
+    for clade in reversed(range(len(reads))):
+        evidence = posteriors[clade], reads[clade]
+        status = "present" if holds_present[clade] else _status(*evidence, rules)
+        holds_present[nesting.parent[clade]] |= status == "present"
+        calls.append(_describe(status, *evidence, rules))
+    return _fit_within_parents(nesting, calls[::-1])
 
-    if seen_enough and p_present >= rules.min_probability:
-        status = "present"
-    elif seen_enough and p_novel >= rules.min_probability:
-        status = "novel"
-    elif p_absent >= rules.min_probability:
-        enough = weights @ depths >= rules.min_reads_for_absence
-        status = "absent" if enough else "low_coverage"
-    elif seen_enough and _median(alone.upper, alone.mass) * depths.mean() >= rules.settled_depth:
+
+def _seen_enough(reads: Reads, rules: CallRules) -> bool:
+    return (
+        min(int(np.count_nonzero(reads.hits)), float(reads.weights @ reads.hits))
+        >= rules.min_support
+    )
+
+
+def _status(marginal: Marginal, reads: Reads, rules: CallRules) -> str:
+    p_present, p_novel = 1 - marginal.abundance[0], marginal.relative.mass.sum()
+    p_absent = 1 - p_present - p_novel
+    if p_absent >= rules.min_probability:
+        enough = reads.weights @ reads.depths >= rules.min_reads_for_absence
+        return "absent" if enough else "low_coverage"
+    if not _seen_enough(reads, rules):
+        return "low_coverage"
+    if max(p_present, p_novel) >= rules.min_probability:
+        return "present" if p_present >= rules.min_probability else "novel"
+    alone = joined(marginal.members, marginal.relative)
+    if _median(alone.upper, alone.mass) * reads.depths.mean() >= rules.settled_depth:
         # More reads would not help: the strain sits on a border between two explanations.
-        status = "novel" if p_novel > p_absent else "absent"
-    else:
-        status = "low_coverage"
+        return "novel" if p_novel > p_absent else "absent"
+    return "low_coverage"
 
-    ranges, mass = (
-        np.concatenate([clade.upper, both.lower]),
-        np.concatenate([clade.mass, both.mass]),
-    )
+
+def _describe(status: str, marginal: Marginal, reads: Reads, rules: CallRules) -> Call:
+    chances, members, relative, both = marginal
+    p_present = min(float(chances[1:].sum()), 1.0)
     abundance = low = high = novel = 0.0
     if status == "present":
-        abundance, low, high = quantiles(ranges, mass, _MEDIAN_AND_INTERVAL).tolist()
+        abundance, low, high = quantiles(_GRID, chances[1:], _MEDIAN_AND_INTERVAL).tolist()
     elif p_present > 0.025:
-        (high,) = quantiles(ranges, mass, np.array([1 - 0.025 / p_present])).tolist()
+        (high,) = quantiles(_GRID, chances[1:], np.array([1 - 0.025 / p_present])).tolist()
 
     described: Cells | None = None
     if status == "novel":
         described, novel = relative, _median(relative.upper, relative.mass)
     elif status == "present" and both.mass.sum() >= rules.min_probability:
         described, novel = both, _median(both.upper - both.lower[:, ::-1], both.mass)
-    elif status == "present" or (status == "low_coverage" and seen_enough and p_absent < 0.5):
-        described = alone
+    elif status == "present" or (status == "low_coverage" and _seen_enough(reads, rules)):
+        alone = joined(members, relative)
+        described = alone if status == "present" or alone.mass.sum() > 0.5 else None
     divergence = [None] * 3
-    if described is not None:
+    if described is not None and described.mass.any():
         divergence = quantiles(described.divergence, described.mass, _MEDIAN_AND_INTERVAL).tolist()
 
     middle, least, most = divergence
+    covered, seen = int(np.count_nonzero(reads.depths)), int(np.count_nonzero(reads.hits))
     return Call(status, abundance, low, high, novel, middle, least, most, p_present, covered, seen)
+
+
+def _fit_within_parents(nesting: Nesting, calls: list[Call]) -> list[Call]:
+    """Medians need not add up as the abundances themselves do, so shrink any that overflow."""
+    claimed = np.zeros(len(calls) + 1)
+    sizes = [
+        call.abundance + call.novel_abundance * (not mirrored)
+        for call, mirrored in zip(calls, nesting.mirrored, strict=True)
+    ]
+    np.add.at(claimed, nesting.parent, sizes)
+    for clade, (call, parent) in enumerate(zip(calls, nesting.parent, strict=True)):
+        room = 1.0 if parent < 0 else calls[parent].abundance or 1.0
+        # The margin keeps a sum within its bound in whatever order it is rounded.
+        if claimed[parent] > (room := room * (1 - 1e-9)):
+            abundance = call.abundance * room / claimed[parent]
+            calls[clade] = call._replace(
+                abundance=abundance,
+                abundance_low=min(call.abundance_low, abundance),
+                novel_abundance=call.novel_abundance * room / claimed[parent],
+            )
+    return calls
 
 
 def _median(ranges: Reals, mass: Reals) -> float:

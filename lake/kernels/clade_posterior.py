@@ -1,4 +1,4 @@
-"""The posterior of what a sample holds of one clade.
+"""What one clade's markers say by themselves, before the tree joins them to the others.
 
 Each arrangement of strains restricts the parameters of `marker_likelihood`:
 
@@ -26,11 +26,14 @@ from lake.kernels.marker_evidence import Evidence
 from lake.kernels.marker_likelihood import NEGLIGIBLE, integrate, prepare
 from lake.kernels.sequences import Reals
 
-PRIORS = (0.50, 0.36, 0.07, 0.045)
-"""Of no strain, one member, one relative, and two strains with no marker missing."""
-MISSING_PRIORS = {0.05: 0.009} | {tenths / 10 + 0.05: 0.002 for tenths in range(1, 9)}
+PRIORS = (1.0, 0.88, 0.8, 0.9)
+"""Of no strain, one member, one relative, and two strains with no marker missing.
+
+With MISSING_PRIORS, they sum to about 1 within each of the four explanations of a `Posterior`.
+"""
+MISSING_PRIORS = {0.05: 0.2} | {tenths / 10 + 0.05: 0.025 for tenths in range(1, 9)}
 """Of two strains that both lack a share of the markers, by the middle of each tenth."""
-TWO_STRAINS_SEEN = 0.2
+TWO_STRAINS_SEEN = 0.6
 """`missing` is integrated only if two strains are this probable without it.
 
 That spares most clades most of the time. Two relatives then pass for one, which is still no clade.
@@ -72,8 +75,8 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
 
     >>> sixty_markers = Evidence(np.array([2, 3, 4]), np.array([10, 10, 10]), np.full(3, 20.0))
     >>> cells = posterior(sixty_markers, error=0.001).clade
-    >>> print(f"{cells.mass.sum():.2f} {cells.mass @ cells.upper.mean(axis=1):.1f}")
-    1.00 0.3
+    >>> print(f"{cells.mass.sum():.1f} {cells.mass @ cells.upper.mean(axis=1):.1f}")
+    1.0 0.3
     """
     data = prepare(evidence, error)
     floor = math.asin(math.sqrt(noise_ceiling(error)))

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lake.kernels.base_calls import Differences
+from lake.kernels.ranges import Share
 from lake.kernels.sequences import Codes, Integers, N
 
 
 @dataclass(frozen=True)
 class CoreRules:
-    min_called: float = 0.5
+    min_depth: float = 8
+    """An isolate that is given as reads needs this median depth."""
+    min_called: Share = 0.5
     """A genome needs base calls at this share of the reference."""
-    max_missing_genomes: float = 0.1
+    max_missing_genomes: Share = 0.1
     """A core site lacks a call in at most this share of the genomes."""
-    max_missing_sites: float = 0.1
+    max_missing_sites: Share = 0.1
     """A genome lacks a call at no more than this share of the core sites."""
+    dereplicate_below: int = 0
+    """Of genomes that are linked by fewer SNVs than this, only one is used."""
 
 
 @dataclass(frozen=True)
@@ -34,21 +39,47 @@ class CoreAlignment:
     """The reason for each genome that is not in `genomes`."""
 
 
+Runs = tuple[Integers, Integers]
+"""The first site and the length of stretches that do not overlap."""
+
+
+def uncalled(genome: Differences) -> Runs:
+    gaps = genome.alleles == N
+    return genome.sites[gaps], genome.lengths[gaps]
+
+
+def tally_runs(length: int, genomes: Iterable[Runs]) -> NDArray[np.int32]:
+    """How many of the genomes have a run over each site.
+
+    >>> tally_runs(4, [(np.array([0]), np.array([2])), (np.array([1]), np.array([2]))]).tolist()
+    [1, 2, 1, 0]
+    """
+    steps = np.zeros(length + 1, np.int32)
+    for starts, lengths in genomes:
+        steps[starts] += 1
+        steps[starts + lengths] -= 1
+    return np.cumsum(steps[:-1], dtype=np.int32)
+
+
 def called_fraction(genome: Differences, reference_length: int) -> float:
-    return 1 - int(genome.lengths[genome.alleles == N].sum()) / reference_length
+    return 1 - int(uncalled(genome)[1].sum()) / reference_length
 
 
 def snv_sites(genome: Differences) -> Integers:
     called = genome.alleles != N
-    starts, lengths = genome.sites[called], genome.lengths[called]
-    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    return np.asarray(shifts + np.arange(len(shifts)))
+    return _spelt_out(genome.sites[called], genome.lengths[called])
 
 
 def align_core(
-    reference: Codes, genomes: Mapping[str, Differences], rules: CoreRules
+    reference: Codes,
+    genomes: Mapping[str, Differences],
+    repeats: Mapping[str, Runs],
+    rules: CoreRules,
 ) -> CoreAlignment:
-    """Filter genomes and sites. The result is as if the genomes left out had never been given."""
+    """Filter genomes and sites. The result is as if the genomes left out had never been given.
+
+    `repeats` has, for each genome that came as reads, the sites that are too deep for one copy.
+    """
     left_out = {
         name: f"only {called:.0%} of the reference has a base call; is it the same species?"
         for name, genome in genomes.items()
@@ -56,7 +87,8 @@ def align_core(
     }
     while True:
         kept = {name: genome for name, genome in genomes.items() if name not in left_out}
-        core = _core(len(reference), kept, rules)
+        voters = [runs for name, runs in repeats.items() if name in kept]
+        core = _core(len(reference), kept.values(), voters, rules)
         poor = {
             name: f"no base call at {missing:.0%} of the core sites"
             for name, missing in _missing_shares(core, kept).items()
@@ -70,25 +102,22 @@ def align_core(
     for genome in kept.values():
         differs[snv_sites(genome)] = True
     sites = np.flatnonzero(differs & core)
-    alleles = np.empty((len(kept), len(sites)), np.uint8)
     seen = np.zeros(len(sites), np.uint8)
+    for genome in kept.values():
+        seen |= (1 << _alleles_at(sites, reference, genome)) & 0b1111
+    sites = sites[np.bitwise_count(seen) > 1]
+    alleles = np.empty((len(kept), len(sites)), np.uint8)
     for row, genome in zip(alleles, kept.values(), strict=True):
         row[:] = _alleles_at(sites, reference, genome)
-        seen |= (1 << row) & 0b1111
-    variable = np.bitwise_count(seen) > 1
-    return CoreAlignment(
-        tuple(kept), sites[variable], alleles[:, variable], int(core.sum()), left_out
-    )
+    return CoreAlignment(tuple(kept), sites, alleles, int(core.sum()), left_out)
 
 
-def _core(length: int, genomes: Mapping[str, Differences], rules: CoreRules) -> NDArray[np.bool_]:
-    steps = np.zeros(length + 1, np.int32)
-    for genome in genomes.values():
-        gaps = genome.alleles == N
-        steps[genome.sites[gaps]] += 1
-        steps[genome.sites[gaps] + genome.lengths[gaps]] -= 1
-    missing = np.cumsum(steps[:-1], dtype=np.int32)
-    return (missing <= rules.max_missing_genomes * len(genomes)) & bool(genomes)
+def _core(
+    length: int, genomes: Collection[Differences], repeats: Collection[Runs], rules: CoreRules
+) -> NDArray[np.bool_]:
+    # The paper's third rule, a median depth of 5, needs no code: a shallower site has no call.
+    called = tally_runs(length, map(uncalled, genomes)) <= rules.max_missing_genomes * len(genomes)
+    return called & (tally_runs(length, repeats) <= len(repeats) / 2) & bool(genomes)
 
 
 def _missing_shares(
@@ -97,16 +126,19 @@ def _missing_shares(
     before = np.concatenate([[0], np.cumsum(core)])
     shares = {}
     for name, genome in genomes.items():
-        gaps = genome.alleles == N
-        starts, ends = genome.sites[gaps], genome.sites[gaps] + genome.lengths[gaps]
-        shares[name] = float((before[ends] - before[starts]).sum() / max(before[-1], 1))
+        starts, lengths = uncalled(genome)
+        shares[name] = float((before[starts + lengths] - before[starts]).sum() / max(before[-1], 1))
     return shares
 
 
 def _alleles_at(sites: Integers, reference: Codes, genome: Differences) -> Codes:
+    first = np.searchsorted(sites, genome.sites)
+    sizes = np.searchsorted(sites, genome.sites + genome.lengths) - first
     alleles = reference[sites]
-    if len(genome.sites):
-        run = np.searchsorted(genome.sites, sites, side="right") - 1
-        within = (run >= 0) & (sites < genome.sites[run] + genome.lengths[run])
-        alleles[within] = genome.alleles[run[within]]
+    alleles[_spelt_out(first, sizes)] = np.repeat(genome.alleles, sizes)
     return alleles
+
+
+def _spelt_out(starts: Integers, lengths: Integers) -> Integers:
+    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(shifts + np.arange(len(shifts)))

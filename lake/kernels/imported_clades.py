@@ -9,12 +9,12 @@ it carries a scattered quarter of every clade's markers.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from lake.kernels.barcodes import Barcode
 from lake.kernels.sequences import Codes, Integers, N, Reals
 
 _STRAY = 0.06
@@ -28,22 +28,12 @@ _MAX_BRANCHES = 50
 _ROOT = 0
 
 
-class ImportedClade(NamedTuple):
-    name: str
-    parent: int | None
-    """The place of the smallest clade around this one, in a list that has parents first."""
-    members: tuple[str, ...]
-    sites: Integers
-    """Sorted, and counted from 0 over the joined contigs."""
-    alleles: Codes
-
-
-def reference_mismatch(clades: Sequence[ImportedClade], reference: Codes) -> str | None:
+def reference_mismatch(clades: Sequence[Barcode], reference: Codes) -> str | None:
     """Say why the clades were not built on this reference, or None if nothing shows that.
 
     None is no proof: one clade alone, or a fault that spans few markers, cannot be judged.
 
-    >>> clade = ImportedClade("A", None, ("a",), np.array([1, 8]), np.zeros(2, np.uint8))
+    >>> clade = Barcode("A", None, ("a",), np.array([1, 8]), np.zeros(2, np.uint8))
     >>> reference_mismatch([clade], np.zeros(5, np.uint8))
     'a marker is at position 9, but the reference has only 5 bases'
     """
@@ -77,7 +67,7 @@ def reference_mismatch(clades: Sequence[ImportedClade], reference: Codes) -> str
 
 
 def _observations(
-    clades: Sequence[ImportedClade], reference: Codes
+    clades: Sequence[Barcode], reference: Codes
 ) -> tuple[Integers, Integers, NDArray[np.bool_], Reals]:
     """Markers in order: site, track, whether the reference carries it, and that event's chance.
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lake.kernels.sequences import Codes, Integers, N, Reals
 
 # Until a sample's reads outweigh this many imagined ones, its error rate stays near the usual.
 _USUAL_ERROR_RATE, _IMAGINED_READS = 0.001, 1000
-_WIDEST_PILE = 0.25
+MATE_REACH = 4
 
 
 class Evidence(NamedTuple):
@@ -26,21 +24,27 @@ class Evidence(NamedTuple):
 
 
 def marker_weights(sites: Integers, read_length: float) -> Reals:
-    """One over the number of markers expected on a read that covers each of the sorted `sites`.
+    """One over the number of markers expected on a read pair that covers each of sorted `sites`.
 
-    Markers on one read are not independent, so a cluster counts little more than a lone marker.
+    Markers on one pair are not independent, so a cluster counts little more than a lone marker.
+    The mate is taken to lie within MATE_REACH read lengths.
 
     >>> marker_weights(np.array([0, 50, 1000]), 100).round(2)
-    array([0.67, 0.67, 1.  ])
+    array([0.58, 0.58, 1.  ])
     """
-    # A read over site s also covers site t with probability 1 - |s - t| / read_length.
+    on_mate = (_neighbours(sites, MATE_REACH * read_length) - 1) / MATE_REACH
+    return np.asarray(1 / (_neighbours(sites, read_length) + on_mate))
+
+
+def _neighbours(sites: Integers, length: float) -> Reals:
+    # A stretch over site s also covers site t with probability 1 - |s - t| / length.
     here = np.arange(len(sites))
-    low = np.searchsorted(sites, sites - read_length, side="right")
-    high = np.searchsorted(sites, sites + read_length, side="left")
+    low = np.searchsorted(sites, sites - length, side="right")
+    high = np.searchsorted(sites, sites + length, side="left")
     total = np.concatenate([[0], np.cumsum(sites)])
     before = (here - low) * sites - (total[here] - total[low])
     after = (total[high] - total[here]) - (high - here) * sites
-    return np.asarray(1 / (high - low - (before + after) / read_length))
+    return np.asarray(high - low - (before + after) / length)
 
 
 def summarise(hits: Integers, depths: Integers, weights: Reals) -> Evidence:
@@ -48,22 +52,6 @@ def summarise(hits: Integers, depths: Integers, weights: Reals) -> Evidence:
     base = int(depths.max(initial=0)) + 1
     pairs, which = np.unique(depths[covered] * base + hits[covered], return_inverse=True)
     return Evidence(pairs % base, pairs // base, np.bincount(which, weights[covered]).astype(float))
-
-
-def ordinary_depth(depths: Integers) -> NDArray[np.bool_]:
-    """Mark the sites that are not far deeper than the sample's typical site.
-
-    Reads of other species pile up on conserved genes and mobile elements, and say nothing about
-    this species' strains. The typical depth is the median of the covered sites or, if they are few
-    enough to be such a pile, the depth at which even coverage would reach as many.
-
-    >>> np.flatnonzero(~ordinary_depth(np.array([0, 0, 1, 0, 2, 0, 0, 80])))
-    array([7])
-    """
-    breadth = float(np.mean(depths > 0))
-    broad = breadth >= _WIDEST_PILE
-    typical = float(np.median(depths[depths > 0])) if broad else -math.log1p(-breadth)
-    return depths <= 3 * typical + 5 * math.sqrt(typical) + 2
 
 
 def error_rate(counts: Integers, reference: Codes, alleles: Codes) -> float:

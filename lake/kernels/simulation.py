@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -55,3 +55,28 @@ def read_pairs(
     swapped = rng.random(pairs) < 0.5
     reads[swapped] = reads[swapped, ::-1]
     return mutate(rng, reads, rng.binomial(reads.size, error_rate))
+
+
+def recombine(rng: Generator, codes: Codes, donors: Sequence[Codes], tracts: int) -> Codes:
+    """Return a copy in which stretches of 5 kb, on average, come from random donors."""
+    changed = codes.copy()
+    for _ in range(tracts):
+        start = rng.integers(len(codes))
+        tract = slice(start, start + round(rng.exponential(5000)))
+        changed[tract] = donors[int(rng.integers(len(donors)))][tract]
+    return changed
+
+
+def radiate(rng: Generator, ancestor: Codes, lineages: int, imported: float) -> list[Codes]:
+    """Split random lineages until there are enough, on branches of 150 to 1,500 SNVs.
+
+    For each SNV, a branch also imports about `imported` bases from the lineages beside it.
+    """
+    living = [ancestor]
+    while len(living) < lineages:
+        parent = living.pop(rng.integers(len(living)))
+        for _ in range(2):
+            snvs = round(150 * 10 ** rng.random())
+            tracts = rng.poisson(snvs * imported / 5000) if living else 0
+            living.append(mutate(rng, recombine(rng, parent, living, tracts), snvs))
+    return living

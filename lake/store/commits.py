@@ -13,9 +13,10 @@ import json
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 import pyarrow as pa
 
@@ -41,6 +42,28 @@ class Change:
     remove: Sequence[Key] = ()
     rows: pa.Table | None = None
     files: Sequence[DataFile] = ()
+
+
+def update(
+    table: Table,
+    key: Sequence[str],
+    stored: Iterable[dict[str, Any]],
+    wanted: Iterable[dict[str, Any]],
+) -> list[Change]:
+    """Replace the rows of each `key` value in `wanted`, if they differ from the stored ones."""
+
+    def grouped(records: Iterable[dict[str, Any]]) -> dict[tuple[str, ...], list[dict[str, Any]]]:
+        groups = defaultdict(list)
+        for record in records:
+            groups[tuple(record[name] for name in key)].append(record)
+        return groups
+
+    before = grouped(stored)
+    changed = {values: rows for values, rows in grouped(wanted).items() if before[values] != rows}
+    if not changed:
+        return []
+    remove = [dict(zip(key, values, strict=True)) for values in changed if before[values]]
+    return [Change(table, remove, table.from_records(r for rows in changed.values() for r in rows))]
 
 
 def commit(store: Store, operation: str, build: Callable[[Snapshot], Sequence[Change]]) -> Snapshot:

@@ -16,8 +16,30 @@ _CONTIG = Column("contig", _TEXT, "The contig's name in the reference's FASTA")
 _POSITION = Column("pos", _INT, "Position on the contig, from 1", ascending=True)
 _STAGE = Column("stage", _TEXT, "The refresh stage")
 _UNIT = Column("unit", _TEXT, "The unit of work: its key, joined by slashes")
-_BUILD = Column("build", _TEXT, "Fingerprint of the barcodes that the row comes from")
+_LEVEL = Column("level", _TEXT, "The level's name; empty for names that are in no level")
+_LABEL = Column("label", _TEXT, "What the level calls the clade")
+_BUILD = Column("build", _TEXT, "Digest of the barcodes that the row comes from")
 _PILEUP = Column("pileup", _TEXT, "Fingerprint of the pileup that the row comes from")
+
+_READ_FILE = (
+    Column("run", _INT, "Sequencing run, from 1"),
+    Column("role", _TEXT, "`fastq_1`, `fastq_2`, or `bam` for BAM, CRAM and SAM"),
+    Column("uri", _TEXT, "Absolute path or URL"),
+    Column("size", _LONG, "Bytes; null if the server does not say", nullable=True),
+    Column("version", _TEXT, "ETag or modification time"),
+    Column("header", _TEXT, "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
+)
+
+SETTINGS = Table(
+    "settings",
+    "The settings that `config` has changed from their defaults.",
+    (
+        Column("reference", _TEXT, "The reference that it is for; empty for the whole lake"),
+        Column("name", _TEXT, "The setting"),
+        Column("value", _TEXT, "As JSON"),
+    ),
+    key=("reference", "name"),
+)
 
 REFERENCE_GENOMES = Table(
     "reference_genomes",
@@ -26,6 +48,9 @@ REFERENCE_GENOMES = Table(
         _REFERENCE,
         Column("fasta", _TEXT, "SHA-256 of the lake's copy of the sequence"),
         Column("tree", _TEXT, "SHA-256 of the user's tree; null if one is built", nullable=True),
+        Column("classifier", _TEXT, "SHA-256 of an imported PHLAME database", nullable=True),
+        Column("reference_group", _TEXT, "The group that it competes in", nullable=True),
+        Column("sketch", _TEXT, "SHA-256 of a MinHash sketch, for finding close references"),
     ),
     key=("reference",),
 )
@@ -44,9 +69,35 @@ CONTIGS = Table(
 
 ISOLATES = Table(
     "isolates",
-    "The assemblies that a reference's clades are built from.",
-    (_REFERENCE, _GENOME, Column("assembly", _TEXT, "SHA-256 of the lake's copy of the assembly")),
+    "The genomes that clades are built from, under the reference that they were added to.",
+    (
+        _REFERENCE,
+        _GENOME,
+        Column("assembly", _TEXT, "SHA-256 of the lake's copy; null for reads", nullable=True),
+        Column("outgroup", pa.bool_(), "Whether it was added as an outgroup"),
+    ),
     key=("reference", "genome"),
+)
+
+ISOLATE_FILES = Table(
+    "isolate_files",
+    "Where the reads of each isolate without an assembly are. The lake keeps no copy of them.",
+    (_REFERENCE, _GENOME, *_READ_FILE),
+    key=("reference", "genome", "run", "role"),
+)
+
+GIVEN_CLADES = Table(
+    "given_clades",
+    "The clades that users have named or put in a level, by name or by their genomes.",
+    (
+        _REFERENCE,
+        _LEVEL,
+        _LABEL,
+        Column("clade", _TEXT, "The clade, if it was given by name", nullable=True),
+        Column("genomes", pa.list_(_TEXT), "Otherwise, the genomes that have this label"),
+        Column("listed", _TEXT, "SHA-256 of the list of all genomes in their file", nullable=True),
+    ),
+    key=("reference", "level", "label"),
 )
 
 SAMPLES = Table(
@@ -73,16 +124,7 @@ METADATA = Table(
 READ_FILES = Table(
     "read_files",
     "Where each sample's reads are. The lake keeps no copy of them.",
-    (
-        _COHORT,
-        _SAMPLE,
-        Column("run", _INT, "Sequencing run of the sample, from 1"),
-        Column("role", _TEXT, "`fastq_1`, `fastq_2`, or `bam` for BAM, CRAM and SAM"),
-        Column("uri", _TEXT, "Absolute path or URL"),
-        Column("size", _LONG, "Bytes; null if the server does not say", nullable=True),
-        Column("version", _TEXT, "ETag or modification time"),
-        Column("header", _TEXT, "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
-    ),
+    (_COHORT, _SAMPLE, *_READ_FILE),
     key=("cohort", "sample_id", "run", "role"),
 )
 
@@ -102,16 +144,40 @@ ISOLATE_CALLS = Table(
     bulk=True,
 )
 
+ISOLATE_REPEATS = Table(
+    "isolate_repeats",
+    "Where an isolate's reads are deep enough to come from several copies.",
+    (_REFERENCE, _GENOME, _CONTIG, _POSITION, Column("length", _INT, "Positions in the run")),
+    key=("reference", "genome", "contig", "pos"),
+    partition_by=("reference",),
+    bulk=True,
+)
+
+ISOLATE_COVERAGE = Table(
+    "isolate_coverage",
+    "How well each isolate covers its reference, and each other reference of that one's group.",
+    (
+        _REFERENCE,
+        _GENOME,
+        Column("called_fraction", _REAL, "Share of the reference at which it has a base call"),
+        Column("snvs", _INT, "Base calls that differ from the reference"),
+        Column("median_depth", _REAL, "Of its reads; null for an assembly", nullable=True),
+        Column("rival", _TEXT, "The group's other reference that it covers best", nullable=True),
+        Column("rival_called_fraction", _REAL, "Its `called_fraction` there, or 0"),
+    ),
+    key=("reference", "genome"),
+)
+
 ISOLATE_QUALITY = Table(
     "isolate_quality",
     "Which isolates the clades were built from, and why any was left out.",
     (
         _REFERENCE,
         _GENOME,
-        Column("included", pa.bool_(), "Whether the isolate was used"),
-        Column("reason", _TEXT, "Why it was left out", nullable=True),
-        Column("called_fraction", _REAL, "Share of the reference at which it has a base call"),
-        Column("snvs", _INT, "Base calls that differ from the reference"),
+        Column("included", pa.bool_(), "Whether the isolate is in the tree"),
+        Column("outgroup", pa.bool_(), "Whether it serves as an outgroup instead"),
+        Column("reason", _TEXT, "Why it is not in the tree", nullable=True),
+        Column("represented_by", _TEXT, "The isolate that it was dereplicated to", nullable=True),
     ),
     key=("reference", "genome"),
 )
@@ -125,7 +191,19 @@ TREES = Table(
         Column("n_genomes", _INT, "Isolates used"),
         Column("core_sites", _INT, "Positions called in nearly all of them"),
         Column("variable_sites", _INT, "Core sites at which they differ"),
-        _BUILD,
+    ),
+    key=("reference",),
+)
+
+BUILDS = Table(
+    "builds",
+    "Each reference's current barcodes.",
+    (
+        _REFERENCE,
+        Column("n_genomes", _INT, "Isolates that they were built from"),
+        Column("outgroup_sites", _INT, "Variable sites that outgroups bar from being markers"),
+        Column("build", _TEXT, "Digest of all in them that calls depend on"),
+        Column("fingerprint", _TEXT, "Of the unit of work that made them"),
     ),
     key=("reference",),
 )
@@ -137,10 +215,10 @@ CLADES = Table(
         _REFERENCE,
         _CLADE,
         Column("parent", _TEXT, "The smallest clade around this one", nullable=True),
-        Column("level", _INT, "1 for a clade without a parent, 2 for its children, and so on"),
+        Column("nesting", _INT, "1 for a clade without a parent, 2 for its children, and so on"),
         Column("n_genomes", _INT, "Isolates in the clade"),
         Column("n_markers", _INT, "Alleles in its barcode"),
-        Column("branch_length", _REAL, "SNVs on the branch that leads to it"),
+        Column("branch_length", _REAL, "SNVs on its branch; null if imported", nullable=True),
         Column("support", _REAL, "That branch's support, 0 to 1", nullable=True),
     ),
     key=("reference", "clade"),
@@ -159,10 +237,17 @@ CLADE_NAMES = Table(
     (
         _REFERENCE,
         _CLADE,
-        Column("inside", pa.list_(_TEXT), "Assemblies that have been in the clade"),
-        Column("outside", pa.list_(_TEXT), "Assemblies that have been outside it"),
+        Column("inside", pa.list_(_TEXT), "Digests of the isolates that have been in the clade"),
+        Column("outside", pa.list_(_TEXT), "Digests of those that have been outside it"),
     ),
     key=("reference", "clade"),
+)
+
+LEVELS = Table(
+    "levels",
+    "Named sets of disjoint clades, and the labels that users have given to clades.",
+    (_REFERENCE, _LEVEL, _LABEL, _CLADE),
+    key=("reference", "level", "label"),
 )
 
 BARCODES = Table(

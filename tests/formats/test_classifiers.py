@@ -12,7 +12,8 @@ from lake.errors import InputError
 from lake.formats import classifiers
 from lake.formats.classifiers import parse_classifier, read_classifier_bytes
 from lake.formats.fasta import read_fasta
-from lake.kernels.imported_clades import ImportedClade, reference_mismatch
+from lake.kernels.barcodes import Barcode
+from lake.kernels.imported_clades import reference_mismatch
 from lake.kernels.sequences import Genome, N, decode, reverse_complement
 from lake.kernels.simulation import evolve, mutate, random_genome
 
@@ -282,7 +283,7 @@ def simulate(rng, snvs=800, unnamed=()):
             members = tuple(tip for tip in tips if tip.startswith(node))
             marks = [(genomes[tip] == genomes[node]) == (tip in members) for tip in tips]
             sites = np.flatnonzero(np.all(marks, axis=0))
-            clades.append(ImportedClade(node, None, members, sites, genomes[node][sites]))
+            clades.append(Barcode(node, None, members, sites, genomes[node][sites]))
     return genomes | {"": root}, clades
 
 

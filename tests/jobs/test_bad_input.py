@@ -165,7 +165,7 @@ def test_a_name_in_use_takes_other_content_only_on_request(species, tmp_path):
 
     with pytest.raises(lake.InputError, match="sample 's' is repeated"):
         opened.add_samples("c", other_reads)
-    with pytest.raises(lake.InputError, match="another assembly named 'a1'"):
+    with pytest.raises(lake.InputError, match="another isolate named 'a1'"):
         opened.add_reference("sp", assemblies=other_genome)
     with pytest.raises(lake.InputError, match="differs from the sequence of reference 'sp'"):
         opened.add_reference("sp", other_genome, replace=True)

@@ -7,7 +7,7 @@ import random
 import shutil
 import subprocess
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import fsspec
 import mappy
@@ -18,22 +18,35 @@ from xopen import xopen
 
 import lake
 from lake.formats.fasta import format_fasta, read_reference
-from lake.jobs.counting import Pileup, ReadRules
+from lake.jobs.aligner import ReadAligner
+from lake.jobs.counting import Counting, Pileup, ReadRules
 from lake.kernels.sequences import Genome, decode, reverse_complement
 from lake.kernels.simulation import mutate, random_genome
 from tests.mpileup import mpileup_counts
 
 
-def from_alignments(uri, contigs):
-    pileup = Pileup(Genome.from_contigs(contigs), ReadRules())
-    pileup.add_alignments(str(uri), contigs, [])
+def start(contigs):
+    pileup = Pileup(Genome.from_contigs(contigs))
+    return Counting([(ReadAligner([pileup.reference]), [pileup])], ReadRules()), pileup
+
+
+def finish(counting, pileup):
+    if pileup.refusal:
+        raise pileup.refusal
+    pileup.reads += Counter(unmapped=counting.total_reads - pileup.reads.total())
     return pileup
+
+
+def from_alignments(uri, contigs):
+    counting, pileup = start(contigs)
+    counting.add_alignments(str(uri), {pileup.reference: contigs}, [])
+    return finish(counting, pileup)
 
 
 def from_fastq(contigs, *files):
-    pileup = Pileup(Genome.from_contigs(contigs), ReadRules())
-    pileup.add_fastq(*map(str, files))
-    return pileup
+    counting, pileup = start(contigs)
+    counting.add_fastq(*map(str, files))
+    return finish(counting, pileup)
 
 
 def improper_overlaps(bam, genome):

@@ -1,4 +1,4 @@
-"""The four stages together, on a small simulated species."""
+"""The stages together, on a small simulated species."""
 
 import gzip
 import os
@@ -20,6 +20,7 @@ from lake.kernels.simulation import random_genome, read_pairs
 from tests.small_species import LENGTH, clade_members, rows
 
 A, B, C = {"a1", "a2", "a3"}, {"b1", "b2", "b3"}, {"c1", "c2", "c3", "c4"}
+FROM_ISOLATES = ("tree", "barcode", "level", "call")
 
 
 def abundances(opened, sample="s"):
@@ -37,7 +38,7 @@ def test_new_barcodes_recall_from_pileups_when_the_reads_are_gone(
     opened.add_samples("c", reads)
     plan = {s.stage: (s.pending, s.read_bytes) for s in opened.refresh(dry_run=True)}
     size = sum(path.stat().st_size for path in reads)
-    assert plan == {"isolate": (6, 0), "barcode": (1, 0), "pileup": (1, size), "call": (1, 0)}
+    assert plan == {"isolate": (6, 0), "pileup": (1, size)} | dict.fromkeys(FROM_ISOLATES, (1, 0))
     assert opened.refresh(scheduler=scheduler).done == {s: n for s, (n, _) in plan.items()}
     before = clade_members(opened)
     assert sorted(before.values(), key=min) == [A, B]
@@ -51,9 +52,9 @@ def test_new_barcodes_recall_from_pileups_when_the_reads_are_gone(
     assert rows(opened, "from snapshots select snapshot order by all") == snapshots
 
     opened.add_reference("sp", assemblies=species.assemblies("c"))
-    assert [s.stale for s in opened.status().stages] == [0, 1, 0, 1]
+    assert [s.stale for s in opened.status().stages] == [0, 1, 1, 1, 0, 1]
     result = opened.refresh(scheduler=scheduler)
-    assert (result.done, result.failed) == ({"isolate": 4, "barcode": 1, "call": 1}, {})
+    assert (result.done, result.failed) == ({"isolate": 4} | dict.fromkeys(FROM_ISOLATES, 1), {})
     after = clade_members(opened)
     assert before.items() < after.items()
     assert C in after.values()
@@ -185,7 +186,7 @@ def test_a_given_tree_is_used_until_it_is_dropped(species, scheduler, tmp_path):
     assert {record["reason"] for record in opened.status().left_out} == {"not in the given tree"}
 
     opened.add_reference("sp", build_tree=True)
-    assert opened.refresh(scheduler=scheduler).done == {"barcode": 1}
+    assert opened.refresh(scheduler=scheduler).done == {"tree": 1, "barcode": 1, "level": 1}
     after = clade_members(opened)
     assert after["C.1.1"] == A
     assert after.get("C.1", A | B) == A | B

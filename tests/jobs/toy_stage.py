@@ -16,6 +16,9 @@ class Rules:
     strictness: int = 1
 
 
+DEFAULTS = (Rules(),)
+
+
 def run(task):
     match task.unit.inputs["subject"]:
         case "raise":
@@ -27,10 +30,12 @@ def run(task):
     return {SAMPLES.name: [pa.table({"subject": [task.unit.inputs["subject"]]})]}
 
 
-def stage(subjects, **options):
+def stage(subjects, settings=DEFAULTS, **options):
     """Give each named sample its subject."""
-    units = [Unit({"cohort": "c", "sample_id": n}, {"subject": s}) for n, s in subjects.items()]
-    options = {"version": 1, "settings": (Rules(),), "batch_size": 4} | options
+    units = [
+        Unit({"cohort": "c", "sample_id": n}, {"subject": s}, settings) for n, s in subjects.items()
+    ]
+    options = {"version": 1, "batch_size": 4} | options
     return Stage(
         "toy", key=SAMPLES.key, tables=(SAMPLES,), plan=lambda _: units, run=run, **options
     )

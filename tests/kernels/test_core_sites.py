@@ -49,7 +49,7 @@ def test_the_core_alignment_equals_the_filters_applied_to_a_full_matrix(seed):
     matrix[3, :300], matrix[11, 100:220] = N, N
     genomes = {f"g{row}": differences(reference, codes) for row, codes in enumerate(matrix)}
 
-    found = align_core(reference.codes, genomes, CoreRules())
+    found = align_core(reference.codes, genomes, {}, CoreRules())
 
     assert set(found.left_out) == {"g3", "g11"}
     assert "same species" in found.left_out["g3"]

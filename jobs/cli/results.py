@@ -29,7 +29,9 @@ _ROWS_ON_A_TERMINAL, _ROWS_ELSEWHERE = 100, 100_000
 _NUMBERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "DECIMAL", "FLOAT", "DOUBLE")
 
 
-def export(relation: duckdb.DuckDBPyRelation, file_format: str | None, target: Path | None) -> None:
+def write_result(
+    relation: duckdb.DuckDBPyRelation, file_format: str | None, target: Path | None
+) -> None:
     """Write to `target`, which is replaced only by a whole result, or to standard output."""
     if target is not None and (target.is_dir() or not target.parent.is_dir()):
         raise InputError(f"{target}: is a folder, or its folder does not exist")

@@ -1,0 +1,100 @@
+"""Settings: the fields of the stages' rules, by name, and the values that a lake gives them."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from lake.errors import InputError
+from lake.jobs.counting import ReadRules
+from lake.kernels.base_calls import BaseCallRules
+from lake.kernels.clade_calls import CallRules
+from lake.kernels.clade_markers import CladeRules
+from lake.kernels.core_sites import CoreRules
+from lake.kernels.read_calls import ReadCallRules
+from lake.kernels.zero_inflated import PublishedRules
+
+Rules = TypeVar("Rules")
+Value = str | int | float
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    model: Literal["tree", "zinb_bayesian", "zinb_mle"] = "tree"
+
+
+_SECTIONS: dict[type, str] = {
+    ReadRules: "reads",
+    BaseCallRules: "assemblies",
+    ReadCallRules: "isolate_reads",
+    CoreRules: "core",
+    CladeRules: "clades",
+    ModelChoice: "calls",
+    CallRules: "calls",
+    PublishedRules: "zinb",
+}
+_FIELDS = {
+    f"{section}.{field.name}": (kind, field)
+    for kind, section in _SECTIONS.items()
+    for field in fields(kind)
+}
+DEFAULTS: dict[str, Any] = {name: field.default for name, (_, field) in _FIELDS.items()}
+LAKE_WIDE = "reads."
+"""All references share one pass over a sample's reads, and so these settings."""
+
+
+class Settings:
+    """A reference's own value comes first, then the whole lake's, then the default."""
+
+    def __init__(self, records: Iterable[Mapping[str, str]]) -> None:
+        self.changed = {(r["reference"], r["name"]): json.loads(r["value"]) for r in records}
+        self._rules: dict[tuple[type, str], Any] = {}
+
+    def value(self, name: str, reference: str) -> Any:
+        return self.changed.get((reference, name), self.changed.get(("", name), DEFAULTS[name]))
+
+    def rules(self, kind: type[Rules], reference: str = "") -> Rules:
+        if (kind, reference) not in self._rules:
+            own = {field.name: name for name, (its, field) in _FIELDS.items() if its is kind}
+            values = {field: self.value(name, reference) for field, name in own.items()}
+            self._rules[kind, reference] = kind(**values)
+        rules: Rules = self._rules[kind, reference]
+        return rules
+
+
+def check_setting(name: str) -> None:
+    if name not in DEFAULTS:
+        nearest = max(DEFAULTS, key=lambda known: difflib.SequenceMatcher(a=name, b=known).ratio())
+        raise InputError(f"no setting is named {name!r}; is it {nearest}? `config` lists them")
+
+
+def parse_setting(name: str, given: Value) -> Value:
+    """
+    >>> parse_setting("clades.min_genomes", "4"), parse_setting("calls.model", "ZINB-mle")
+    (4, 'zinb_mle')
+    """
+    check_setting(name)
+    kind, field = _FIELDS[name]
+    hint = get_type_hints(kind, include_extras=True)[field.name]
+    text = str(given).strip().lower()
+    if get_origin(hint) is Literal:
+        if (choice := text.replace("-", "_")) not in get_args(hint):
+            raise InputError(f"{name} must be one of {', '.join(get_args(hint))}, not {given!r}")
+        return choice
+    number_type, (least, most) = get_args(hint) or (hint, (0, math.inf))
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not least <= number <= min(most, 1e9) or number_type(number) != number:
+        what = "a whole number" if number_type is int else "a number"
+        raise InputError(
+            f"{name} must be {what} from {least} to {min(most, 10**9):,}, not {given!r}"
+        )
+    # A value that equals the default must give the default's fingerprint, however it is spelt.
+    value: Value = DEFAULTS[name] if number == DEFAULTS[name] else number_type(number)
+    return value

@@ -1,0 +1,55 @@
+"""Colours that stay apart in colour blindness, and users' text as a figure can show it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
+
+# Paul Tol's muted scheme.
+_HUES = (
+    "#332288",
+    "#cc6677",
+    "#44aa99",
+    "#ddcc77",
+    "#88ccee",
+    "#882255",
+    "#117733",
+    "#aa4499",
+    "#999933",
+)
+GREY, INK = "#dddddd", "#333333"
+_LONGEST_LABEL = 40
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure((width, height), dpi=150, layout="constrained")
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """Once the hues run out, they come again paler, then darker."""
+    shades = [
+        to_hex(tuple(part + (toward - part) * share for part in to_rgb(hue)))  # type: ignore[arg-type]
+        for toward, share in ((0, 0), (1, 0.5), (0, 0.45))
+        for hue in _HUES
+    ]
+    return dict(zip(names, itertools.cycle(shades), strict=False))
+
+
+def plain(text: str) -> str:
+    r"""Shortened, and safe from being read as mathematics.
+
+    >>> print(plain("$5 or $6"))
+    \$5 or \$6
+    """
+    if len(text) > _LONGEST_LABEL:
+        text = f"{text[: _LONGEST_LABEL // 2]}…{text[1 - _LONGEST_LABEL // 2 :]}"
+    return text.replace("$", r"\$")
+
+
+def open_frame(axes: Axes, *also: str) -> None:
+    for side in ("top", "right", *also):
+        axes.spines[side].set_visible(False)
