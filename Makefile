@@ -30,3 +30,5 @@ docs: install
 
 benchmark: install
 	$(RUN) python -m benchmarks.clades
+	$(RUN) python -m benchmarks.accuracy
+	$(RUN) python -m benchmarks.scale

@@ -63,7 +63,10 @@ def posterior(folder: Path) -> Iterator[Result]:
         for _ in range(101):
             started = time.process_time()
             call_clades(
-                lone, [Reads(hits, depths, marker_weights(sites, 150))], 0.005 / 3, CallRules()
+                lone,
+                [Reads(sites, hits, depths, marker_weights(sites, 150))],
+                0.005 / 3,
+                CallRules(),
             )
             times.append(time.process_time() - started)
         ours = float(np.mean(times[1:]))  # The first call loads the compiled kernel.

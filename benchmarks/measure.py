@@ -7,8 +7,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 STRAINS = ROOT.parent / "shared/data/strains"
@@ -21,6 +24,8 @@ class Cost(NamedTuple):
     cpu_seconds: float
     peak_megabytes: float
     """Resident memory of the largest of those processes."""
+    total_megabytes: float
+    """The most that they held together, looked at five times a second."""
     output: str
 
 
@@ -28,11 +33,19 @@ def cost_of(*command: object, folder: Path | None = None) -> Cost:
     # A child's peak memory starts at its parent's, so GNU time stands between the two.
     with tempfile.NamedTemporaryFile("r") as report:
         timed = ["time", "--format", "%U %S %M", "--output", report.name, *map(str, command)]
-        process = subprocess.run(timed, cwd=folder, capture_output=True, text=True)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with psutil.Popen(timed, cwd=folder, **pipes) as process:
+            total, streams = 0, None
+            while streams is None:
+                with suppress(psutil.Error):
+                    family = process.children(recursive=True)
+                    total = max(total, sum(child.memory_info().rss for child in family))
+                with suppress(subprocess.TimeoutExpired):
+                    streams = process.communicate(timeout=0.2)
         if process.returncode:
-            sys.exit(f"{command} failed:\n{process.stderr[-2000:]}")
+            sys.exit(f"{command} failed:\n{streams[1][-2000:]}")
         user, system, kibibytes = map(float, report.read().split())
-    return Cost(user + system, kibibytes * 1024 / 1e6, process.stdout)
+    return Cost(user + system, kibibytes * 1024 / 1e6, total / 1e6, streams[0])
 
 
 def require(*programs: str) -> None:

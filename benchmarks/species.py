@@ -20,7 +20,7 @@ from lake.kernels.base_calls import BaseCallRules, call_bases
 from lake.kernels.sequences import Codes, Genome
 from lake.kernels.simulation import mutate, radiate, random_genome, recombine
 
-_LENGTH, _LINEAGES, _STRAINS_PER_LINEAGE = 1_000_000, 36, 5
+_LENGTH, _LINEAGES, _STRAINS_PER_LINEAGE = 1_000_000, 48, 5
 _IMPORTED_PER_SNV = 75
 
 
@@ -72,15 +72,15 @@ def simulated(folder: Path, rng: Generator) -> Species:
     return Species(strain("reference", founders[0]), genomes, lineages)
 
 
-def background(folder: Path, species: Species, rng: Generator) -> Path:
-    """Three species of 200 kb. Each has two 5 kb genes that are 97% the same as the reference's."""
+def background(folder: Path, species: Species, rng: Generator, related: bool) -> Path:
+    """Three species of 200 kb. If `related`, each has two 5 kb genes of the reference, 3% apart."""
     reference = Genome.from_contigs(read_fasta(str(species.reference))).codes
     others = [random_genome(rng, 200_000) for _ in range(3)]
-    for other in others:
+    for other in others if related else ():
         for place in (0, 100_000):
             start = rng.integers(len(reference) - 5000)
             other[place : place + 5000] = mutate(rng, reference[start : start + 5000] % 4, 150)
-    return write_genome(folder / "background.fna", np.concatenate(others))
+    return write_genome(folder / f"background_{related}.fna", np.concatenate(others))
 
 
 @cache

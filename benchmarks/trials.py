@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import cpu_count
@@ -28,6 +28,7 @@ class Mixture:
     bam: Path
     depth: float
     shares: dict[str, float]
+    related_background: bool
 
 
 @dataclass(frozen=True)
@@ -57,22 +58,27 @@ def run_trial(
     replicates: int,
     rng: Generator,
     classifier: Path | None = None,
+    unused: Collection[str] = (),
 ) -> Trial:
-    """Mix 3 to 5 genomes that are not `isolates`. One or two are `novel`, if there are any."""
+    """Mix 3 to 5 genomes that are not `isolates`. One or two are `novel`, if there are any.
+
+    The first replicate's background shares genes with the species.
+    """
     folder.mkdir()
-    known = sorted(species.genomes.keys() - {*isolates, *novel})
-    others = background(folder, species, rng)
+    known = sorted(species.genomes.keys() - {*isolates, *novel, *unused})
+    others = {related: background(folder, species, rng, related) for related in (False, True)}
     mixtures = []
     for number, depth in enumerate(DEPTHS * replicates):
         strains = list(rng.choice(novel, rng.integers(1, 3), replace=False)) if novel else []
         strains += list(rng.choice(known, rng.integers(3, 6) - len(strains), replace=False))
         amounts = rng.lognormal(1, 1, len(strains))
         shares = dict(zip(map(str, strains), (amounts / amounts.sum()).tolist(), strict=True))
-        mixtures.append(Mixture(folder / f"m{number}.bam", depth, shares))
+        mixtures.append(Mixture(folder / f"m{number}.bam", depth, shares, number < len(DEPTHS)))
 
     def write(mixture: Mixture, seed: int) -> None:
         depths = {species.genomes[g]: mixture.depth * s for g, s in mixture.shares.items()}
-        write_bam(mixture.bam, species.reference, depths | {others: _BACKGROUND_DEPTH}, seed)
+        depths[others[mixture.related_background]] = _BACKGROUND_DEPTH
+        write_bam(mixture.bam, species.reference, depths, seed)
 
     with ThreadPoolExecutor(cpu_count()) as pool:
         list(pool.map(write, mixtures, rng.integers(1, 10**8, len(mixtures))))

@@ -98,7 +98,7 @@ def clade_figure(
     if call["clade"] not in (names_now := [barcode.name for barcode in barcodes.clades]):
         raise InputError(f"clade {clade!r} is no longer in the barcodes; refresh first")
     place = names_now.index(call["clade"])
-    hits, depths, _ = reads[place]
+    _, hits, depths, _ = reads[place]
 
     abundance: Curves = {}
     divergence: Curves = {}

@@ -26,7 +26,7 @@ _GRID[-1] = 1
 
 @dataclass(frozen=True)
 class CallRules:
-    min_probability: Share = 0.7
+    min_probability: Share = 0.6
     """The probability that a status needs, unless depth has left nothing more to learn."""
     min_support: float = 2.5
     """Markers, and independent reads, that must show the allele: a stray read is no call."""
@@ -53,6 +53,7 @@ class Call(NamedTuple):
 class Reads(NamedTuple):
     """At each of one clade's markers."""
 
+    sites: Integers
     hits: Integers
     depths: Integers
     weights: Reals
@@ -69,6 +70,7 @@ def marker_reads(
     error = marker_evidence.error_rate(counts[places], barcodes.reference[places], alleles)
     return [
         Reads(
+            clade.sites,
             counts[places, clade.alleles],
             depths[places],
             # Clades that share a site read the same evidence, and the tree adds it up.
@@ -88,7 +90,7 @@ def call_clades(
     """Call every clade. A present clade's ancestors are present, and hold all that is in them.
 
     >>> lone = Nesting(np.array([-1]), np.array([True, True]), np.array([False]))
-    >>> reads = Reads(np.tile([2, 3, 4], 50), np.full(150, 10), np.ones(150))
+    >>> reads = Reads(np.arange(150) * 1000, np.tile([2, 3, 4], 50), np.full(150, 10), np.ones(150))
     >>> (call,) = call_clades(lone, [reads], 0.001, CallRules())
     >>> call.status, round(call.abundance, 2)
     ('present', 0.3)

@@ -24,16 +24,19 @@ import numpy as np
 
 from lake.kernels.marker_evidence import Evidence
 from lake.kernels.marker_likelihood import NEGLIGIBLE, integrate, prepare
+from lake.kernels.marker_tracts import log_mosaic_likelihood
 from lake.kernels.sequences import Reals
 
-PRIORS = (1.0, 0.88, 0.8, 0.9)
+PRIORS = (1.0, 0.88, 0.7, 0.9)
 """Of no strain, one member, one relative, and two strains with no marker missing.
 
-With MISSING_PRIORS, they sum to about 1 within each of the four explanations of a `Posterior`.
+With MISSING_PRIORS, they sum to roughly 1 within each of the four explanations of a `Posterior`.
 """
-MISSING_PRIORS = {0.05: 0.2} | {tenths / 10 + 0.05: 0.025 for tenths in range(1, 9)}
+MISSING_PRIORS = {0.05: 0.2} | {tenths / 10 + 0.05: 0.05 for tenths in range(1, 9)}
 """Of two strains that both lack a share of the markers, by the middle of each tenth."""
-TWO_STRAINS_SEEN = 0.6
+MOSAIC_PRIOR = 0.1
+"""Of a strain from elsewhere that has imported tracts. The clade is then absent."""
+TWO_STRAINS_SEEN = 0.25
 """`missing` is integrated only if two strains are this probable without it.
 
 That spares most clades most of the time. Two relatives then pass for one, which is still no clade.
@@ -73,7 +76,9 @@ def noise_ceiling(error: float) -> float:
 def posterior(evidence: Evidence, error: float) -> Posterior:
     """`error` is the rate at which a base is misread as one particular other base.
 
-    >>> sixty_markers = Evidence(np.array([2, 3, 4]), np.array([10, 10, 10]), np.full(3, 20.0))
+    >>> from lake.kernels.marker_evidence import summarise
+    >>> hits, depths = np.tile([2, 3, 4], 20), np.full(60, 10)
+    >>> sixty_markers = summarise(np.arange(60) * 5000, hits, depths, np.ones(60))
     >>> cells = posterior(sixty_markers, error=0.001).clade
     >>> print(f"{cells.mass.sum():.1f} {cells.mass @ cells.upper.mean(axis=1):.1f}")
     1.0 0.3
@@ -91,6 +96,8 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
     ]
     for grid, prior in zip(grids, PRIORS, strict=True):
         grid[:, 0] += math.log(prior)
+    mosaic = math.log(MOSAIC_PRIOR) + log_mosaic_likelihood(data, evidence.tracts)
+    grids[0] = np.vstack([grids[0], [mosaic, 0, 0, 0, 0, 0, 0]])
     logs = list(map(_log_mass, grids))
     if logs[-1] - np.logaddexp.reduce(logs) > math.log(TWO_STRAINS_SEEN):
         for missing, prior in MISSING_PRIORS.items():

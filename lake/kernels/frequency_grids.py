@@ -16,7 +16,7 @@ from lake.kernels.sequences import Reals
 
 STEPS = 1000
 """True abundances are multiples of one over this."""
-BIASES = ((0.95, 0.004), (0.05, 0.02))
+BIASES = ((0.9, 0.005), (0.1, 0.025))
 """Shares of clades, with the standard deviation of their angle from the true one."""
 
 _CELLS = 320

@@ -11,6 +11,17 @@ from lake.kernels.sequences import Codes, Integers, N, Reals
 # Until a sample's reads outweigh this many imagined ones, its error rate stays near the usual.
 _USUAL_ERROR_RATE, _IMAGINED_READS = 0.001, 1000
 MATE_REACH = 4
+TRACT_LENGTH = 10_000
+
+
+class Tracts(NamedTuple):
+    """A clade's covered markers in order, cut into stretches of the genome."""
+
+    pairs: Integers
+    """Each marker's place among the distinct pairs."""
+    weights: Reals
+    starts: Integers
+    """The first marker of each stretch."""
 
 
 class Evidence(NamedTuple):
@@ -21,6 +32,7 @@ class Evidence(NamedTuple):
     depths: Integers
     weights: Reals
     """How many independent markers the pair stands for."""
+    tracts: Tracts
 
 
 def marker_weights(sites: Integers, read_length: float) -> Reals:
@@ -47,11 +59,14 @@ def _neighbours(sites: Integers, length: float) -> Reals:
     return np.asarray(high - low - (before + after) / length)
 
 
-def summarise(hits: Integers, depths: Integers, weights: Reals) -> Evidence:
+def summarise(sites: Integers, hits: Integers, depths: Integers, weights: Reals) -> Evidence:
     covered = depths > 0
     base = int(depths.max(initial=0)) + 1
     pairs, which = np.unique(depths[covered] * base + hits[covered], return_inverse=True)
-    return Evidence(pairs % base, pairs // base, np.bincount(which, weights[covered]).astype(float))
+    starts = np.flatnonzero(np.diff(sites[covered] // TRACT_LENGTH, prepend=-1))
+    tracts = Tracts(which, weights[covered], starts)
+    totals = np.bincount(which, tracts.weights).astype(float)
+    return Evidence(pairs % base, pairs // base, totals, tracts)
 
 
 def error_rate(counts: Integers, reference: Codes, alleles: Codes) -> float:

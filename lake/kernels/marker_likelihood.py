@@ -51,12 +51,17 @@ class Data(NamedTuple):
 
 def prepare(evidence: Evidence, error: float) -> Data:
     """`error` is the rate at which a base is misread as one particular other base."""
-    hits, depths, weights = evidence
+    hits, depths, weights, _ = evidence
     values, index = np.unique(np.stack([hits, depths - hits, depths]), return_inverse=True)
     hit, miss, depth = index.reshape(3, -1)
     log_factorial = np.array([math.lgamma(value + 1) for value in values.tolist()])
     log_choose = log_factorial[depth] - log_factorial[hit] - log_factorial[miss]
     return Data(weights, log_choose, OUTLIERS / (depths + 1), values, hit, miss, depth, error)
+
+
+def pair_likelihoods(data: Data, angles: tuple[float, float], cells: int) -> Reals:
+    """[cells, pairs] Each pair's probability, at the middles of even cells of angles."""
+    return np.asarray(_likelihoods(data, angles, cells, 1.0, np.zeros(len(data.weights))))
 
 
 def quantiles(ranges: Reals, mass: Reals, levels: Reals) -> Reals:

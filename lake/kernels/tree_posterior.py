@@ -21,12 +21,12 @@ from lake.kernels.sequences import Integers, Reals
 
 TOTAL_ODDS = 8.0
 """Of all places together. The likeliest number of strains is about its square root."""
-UNCULTURED, RELATIVE = 0.1, 0.25
+UNCULTURED, RELATIVE = 0.1, 0.5
 """The odds of a place without isolates, and of a branch, against a place with isolates."""
-STRAYS, STRAY_SHARE = 0.1, 0.08
+STRAYS, STRAY_SHARE = 0.4, 0.12
 """How often recombination has put some of a clade's markers on a strain from elsewhere in the
 tree, and the mean of the exponential prior on how many."""
-ACROSS_ROOT = 0.05
+ACROSS_ROOT = 0.2
 """The odds of a relative, for a clade that shares its sites with one across the root."""
 MISLEADING = 1e-5
 """How often a clade's markers say nothing true. It settles evidence that fits no tree."""
