@@ -35,7 +35,7 @@ def export_frequencies(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is not a folder")
 
-    columns = "cohort, sample_id, clade, status, abundance, divergence, probability"
+    columns = "cohort, sample_id, clade, abundance, divergence, probability"
     batches = calls.project(columns).order("cohort, sample_id, clade").to_arrow_reader(100_000)
     rows = (row for batch in batches for row in batch.to_pylist())
     for sample, its_rows in itertools.groupby(rows, lambda row: (row["cohort"], row["sample_id"])):
@@ -46,7 +46,7 @@ def export_frequencies(
             for row in its_rows:
                 if name := row["clade"] if labels is None else labels.get(row["clade"]):
                     fit = row["divergence"], row["probability"]
-                    if row["divergence"] is None and row["status"] != "present":
+                    if row["divergence"] is None:
                         fit = _NOT_MODELLED, _NOT_MODELLED
                     inert = "'" + name if name.startswith(("=", "+", "-", "@")) else name
                     writer.writerow([inert, row["abundance"], *fit])

@@ -1,11 +1,11 @@
--- Each reference's share of its group, by depth. It is null without reads, and for a sample that
--- lacks a pileup on any of the group, as a BAM can.
+-- Each reference's share of its group, by the depth that imported genes do not inflate. It is null
+-- without reads, and for a sample that lacks a pileup on any of the group, as a BAM can.
 CREATE VIEW group_coverage AS
 SELECT
-    v.cohort, v.sample_id, r.reference_group, v.reference, v.depth,
-    sum(v.depth) OVER sample AS group_depth,
+    v.cohort, v.sample_id, r.reference_group, v.reference, v.typical_depth,
+    sum(v.typical_depth) OVER sample AS group_depth,
     CASE WHEN count(*) OVER sample = r.members
-        THEN v.depth / nullif(sum(v.depth) OVER sample, 0)
+        THEN v.typical_depth / nullif(sum(v.typical_depth) OVER sample, 0)
     END AS reference_share,
     bool_or(v.stale) OVER sample AS stale
 FROM coverage AS v

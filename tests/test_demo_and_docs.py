@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import lake
+from lake.jobs.settings import DEFAULTS
 from lake.store.reference import table_reference
 from tests.small_species import rows
 
@@ -17,7 +18,7 @@ def test_the_demo_finds_its_truth_and_its_queries_run(strainlake, tmp_path):
     assert right >= 0.98 * calls > 0
 
     opened = lake.open(tmp_path / "strainlake-demo")
-    commands = re.findall(r"^  strainlake .*", process.stdout, re.M)
+    commands = re.findall(r"^  strainlake .* sql .*", process.stdout, re.M)
     association, *others = (rows(opened, shlex.split(command)[-1]) for command in commands)
     carriers = {(cohort, condition): n for cohort, condition, _, n in association}
     assert all(carriers[c, "case"] >= carriers[c, "control"] + 4 for c in ("north", "south"))
@@ -36,6 +37,13 @@ def test_the_demo_stays_out_of_a_lake_in_use(species, strainlake, tmp_path):
 
 def test_the_table_reference_is_current():
     assert (ROOT / "docs/tables.md").read_text() == table_reference() + "\n", "run `make docs`"
+
+
+def test_the_settings_page_is_current():
+    listed = re.findall(
+        r"^\| `(\w+\.\w+)` \| (\S+) \|", (ROOT / "docs/settings.md").read_text(), re.M
+    )
+    assert dict(listed) == {name: str(default) for name, default in DEFAULTS.items()}
 
 
 def test_imports_run_one_way():

@@ -23,8 +23,8 @@ from clade_calls join samples using (cohort, sample_id)
 where clade = '{clade}' group by all order by all"""
 _QUERIES = (
     "select * from clades order by clade",
-    "select cohort, sample_id, clade, novel_abundance, divergence from clade_calls "
-    "where novel_abundance > 0",
+    "select cohort, label, avg(abundance) from clade_composition group by all order by all",
+    "select * from novel_clades",
     "select pos, ref, a, c, g, t from pileups "
     "where cohort = 'north' and sample_id = 'S01' and pos between 1000 and 1010",
 )
@@ -66,9 +66,11 @@ def run_demo(lake: Lake) -> None:
         f"and a control with {study.CARRIAGE['control']}. The lake finds:\n"
     )
     print(table(lake.sql(association).to_dicts()))
-    print("\nQueries to try:")
+    command = f"strainlake --lake {shlex.quote(lake.uri)}"
+    print("\nCommands to try:")
     for query in (association, *_QUERIES):
-        print(f'\n  strainlake --lake {shlex.quote(lake.uri)} sql "{" ".join(query.split())}"')
+        print(f'\n  {command} sql "{" ".join(query.split())}"')
+    print(f"\n  {command} plot composition -o composition.png")
 
 
 def _refuse_real_lake(lake: Lake) -> None:

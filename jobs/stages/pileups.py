@@ -25,6 +25,7 @@ from lake.jobs.read_units import (
 from lake.jobs.settings import Settings
 from lake.jobs.stored_genomes import References, allele_column, position_columns
 from lake.kernels.allele_counts import Counts
+from lake.kernels.foreign_reads import WINDOW, Tallies, typical_depth
 from lake.kernels.sequences import Genome
 from lake.store.schemas import COVERAGE, PILEUPS, READ_FILES, SETTINGS
 
@@ -89,10 +90,13 @@ def run(task: Task) -> Output:
         raise pileup.refusal
     depths = pileup.counts.sum(axis=(1, 2), dtype=np.int32)
     kept = pileup.reads["kept"]
+    read_length = pileup.aligned_bases / kept if kept else None
+    bases = np.add.reduceat(depths, np.arange(0, len(depths), WINDOW), dtype=float)
     coverage = {
         "depth": depths.mean(),
+        "typical_depth": typical_depth(Tallies(bases, 0 * bases), len(depths), read_length or 1),
         "breadth": np.count_nonzero(depths) / len(depths),
-        "read_length": pileup.aligned_bases / kept if kept else None,
+        "read_length": read_length,
         "reads_total": counting.total_reads,
         "reads_unmapped": counting.total_reads - pileup.reads.total(),
         "pileup": task.fingerprint,

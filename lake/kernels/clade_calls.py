@@ -10,7 +10,7 @@ import numpy as np
 
 from lake.kernels import marker_evidence
 from lake.kernels.barcodes import Barcodes
-from lake.kernels.clade_posterior import Cells, joined, posterior
+from lake.kernels.clade_posterior import KNOWN_DIVERGENCE, Cells, joined, posterior
 from lake.kernels.frequency_grids import STEPS
 from lake.kernels.marker_likelihood import quantiles
 from lake.kernels.ranges import Share
@@ -126,7 +126,7 @@ def _status(marginal: Marginal, reads: Reads, rules: CallRules) -> str:
     alone = joined(marginal.members, marginal.relative)
     if _median(alone.upper, alone.mass) * reads.depths.mean() >= rules.settled_depth:
         # More reads would not help: the strain sits on a border between two explanations.
-        return "novel" if p_novel > p_absent else "absent"
+        return "novel" if p_novel > max(p_absent, 0) else "absent"
     return "low_coverage"
 
 
@@ -144,11 +144,17 @@ def _describe(status: str, marginal: Marginal, reads: Reads, rules: CallRules) -
         described, novel = relative, _median(relative.upper, relative.mass)
     elif status == "present" and both.mass.sum() >= rules.min_probability:
         described, novel = both, _median(both.upper - both.lower[:, ::-1], both.mass)
-    elif status == "present" or (status == "low_coverage" and _seen_enough(reads, rules)):
+    elif status == "present":
+        # Beside another strain's markers, no more is known of a member than that it is one.
+        rest, anywhere = np.array([max(p_present - members.mass.sum(), 1e-12)]), np.array([[0, 1]])
+        described = joined(
+            members, relative, Cells(rest, anywhere, anywhere, anywhere * KNOWN_DIVERGENCE)
+        )
+    elif status == "low_coverage" and _seen_enough(reads, rules):
         alone = joined(members, relative)
-        described = alone if status == "present" or alone.mass.sum() > 0.5 else None
+        described = alone if alone.mass.sum() > 0.5 else None
     divergence = [None] * 3
-    if described is not None and described.mass.any():
+    if described is not None:
         divergence = quantiles(described.divergence, described.mass, _MEDIAN_AND_INTERVAL).tolist()
 
     middle, least, most = divergence

@@ -92,7 +92,7 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
         integrate(data, zero, noise, (0.0, 0.0, 0.0), 0.0, 16, 1),
         integrate(data, zero, real, member, 0.0, 32, 16),
         integrate(data, zero, real, novel, 0.0, 32, 16),
-        integrate(data, real, real, either, 0.0, 20, 12),
+        integrate(data, real, real, either, 0.0, 26, 12),
     ]
     for grid, prior in zip(grids, PRIORS, strict=True):
         grid[:, 0] += math.log(prior)

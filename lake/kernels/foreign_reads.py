@@ -31,13 +31,28 @@ class Tallies(NamedTuple):
 def ordinary_sites(
     sites: Integers, depths: Integers, tallies: Tallies, read_length: float
 ) -> NDArray[np.bool_]:
-    """Mark the sites that are in no pile.
+    """Mark the sites that are in no pile, and are not far deeper than the other `sites`."""
+    typical = _typical(depths, 1.0)
+    piled, _ = _odd_windows(tallies, read_length)
+    return np.asarray(
+        (depths <= 3 * typical + 5 * math.sqrt(typical) + 2) & ~piled[sites // WINDOW]
+    )
+
+
+def typical_depth(tallies: Tallies, length: int, read_length: float) -> float:
+    """The mean depth outside piles, and stretches that the sample's strains plainly lack."""
+    usual = ~np.logical_or(*_odd_windows(tallies, read_length))
+    sites = np.diff(np.arange(0, length, WINDOW), append=length)
+    return float(tallies.bases[usual].sum() / max(sites[usual].sum(), 1))
+
+
+def _odd_windows(
+    tallies: Tallies, read_length: float
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The windows in or beside a pile, and those in or beside a hole.
 
     A pile is far deeper than the rest of the sample, or somewhat deeper and full of mismatches.
     """
-    typical = _typical(depths, 1.0)
-    ordinary = depths <= 3 * typical + 5 * math.sqrt(typical) + 2
-
     bases, mismatches = (_over_spans(tally) for tally in tallies)
     # A pair of reads, or as much of it as fits, is the unit that depth varies by.
     pair = min(2 * read_length, _SPAN * WINDOW)
@@ -46,7 +61,7 @@ def ordinary_sites(
     piled = bases > 2 * typical + 4 * noise + pair
     expected = bases * mismatches[~piled].sum() / max(bases[~piled].sum(), 1)
     piled |= (bases > 1.2 * typical + noise) & (mismatches > 1.5 * expected + 4 * np.sqrt(expected))
-    return np.asarray(ordinary & (_over_spans(piled)[sites // WINDOW] == 0))
+    return _over_spans(piled) > 0, _over_spans(bases < min(typical / 2, typical - 3 * noise)) > 0
 
 
 def _over_spans(values: Reals | NDArray[np.bool_]) -> Reals:

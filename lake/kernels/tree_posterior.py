@@ -5,6 +5,9 @@ along the branch to a clade, or outside every clade. Each place holds a strain w
 its own and a flat prior on the abundance, and all the abundances sum to 1. The total below any
 point is then a sum of independent parts, so its distribution is a convolution. One pass up the
 tree and one down give every clade's exact marginal, on a grid of abundances.
+
+That a clade and its relative outweigh the clade alone is left to the markers' likelihood, which
+keeps each step a product of vectors.
 """
 
 from __future__ import annotations
@@ -96,14 +99,16 @@ class _Branch:
     def __init__(self, alone: Posterior, relative_odds: float, mirrored: bool) -> None:
         absent, self.members, self.relative, self.both = map(_pruned, alone)
         self.odds = 0.0 if mirrored else relative_odds
-        self.uncounted = [
-            ACROSS_ROOT * mirrored * (cells.divergence.mean(axis=1) < 1 - KNOWN_DIVERGENCE)
-            for cells in (self.relative, self.both)
-        ]
-        lone, beside = (
-            cells.mass * (_stray_odds(cells) + uncounted)
-            for cells, uncounted in zip((self.relative, self.both), self.uncounted, strict=True)
-        )
+        odds = [_stray_odds(cells) for cells in (self.relative, self.both)]
+        self.uncounted = [np.zeros_like(its) for its in odds]
+        """The odds of the boxes that are reported as relatives and take no share of the branch."""
+        for cells, its, uncounted in zip(
+            (self.relative, self.both), odds, self.uncounted, strict=True
+        ):
+            between = mirrored & (cells.divergence.mean(axis=1) < 1 - KNOWN_DIVERGENCE)
+            its[between] += ACROSS_ROOT
+            uncounted[between] = its[between]
+        lone, beside = self.relative.mass * odds[0], self.both.mass * odds[1]
         self.plain = likelihood(self.members.upper, self.members.mass) + MISLEADING
         """The likelihood of each abundance of members, if the branch has no strain of its own."""
         self.plain += likelihood(self.both.lower, beside)

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lake.kernels import zero_inflated_likelihood as likelihood
+from lake.kernels.ranges import Positive, Share
 from lake.kernels.sequences import Integers, Reals
 
 _LEVEL = 0.95
@@ -29,13 +30,13 @@ _SHAPES, _RATES, _VISIBILITIES, _DIVERGENCES = 64, 256, 192, 320  # Points on ea
 class PublishedRules:
     """The paper's thresholds for calling a clade present."""
 
-    max_divergence: float = 0.35
+    max_divergence: Share = 0.35
     """A strain belongs to the clade if it lacks less than this share of the markers."""
-    min_probability: float = 0.5
+    min_probability: Share = 0.5
     """Least posterior probability of a divergence below `max_divergence`. Bayesian form only."""
-    max_interval_start: float = 0.1
+    max_interval_start: Share = 0.1
     """The divergence's 95% interval must start below this. Bayesian form only."""
-    min_markers_seen: int = 11
+    min_markers_seen: Positive = 11
     """Fewest markers with a supporting read for the clade to be modelled."""
 
 

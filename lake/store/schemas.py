@@ -292,6 +292,7 @@ COVERAGE = Table(
         _SAMPLE,
         _REFERENCE,
         Column("depth", _REAL, "Counted bases per position of the reference"),
+        Column("typical_depth", _REAL, "The same, outside piles of stray reads and plain holes"),
         Column("breadth", _REAL, "Share of positions with a counted base"),
         Column("read_length", _REAL, "Mean aligned length of the kept reads", nullable=True),
         Column("reads_total", _LONG, "Reads in the sample: the sum of the next five columns"),

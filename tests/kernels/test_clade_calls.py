@@ -3,15 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lake.kernels.clade_calls import Barcodes, CallRules, call_clade, call_sample
-from lake.kernels.marker_evidence import error_rate, marker_weights
+from lake.kernels.barcodes import Barcode, Barcodes
+from lake.kernels.clade_calls import CallRules, Reads, call_clades, marker_reads
+from lake.kernels.foreign_reads import WINDOW, Tallies, ordinary_sites
+from lake.kernels.marker_evidence import MATE_REACH, error_rate, marker_weights
 
 MARKERS = 500
-BARCODES = Barcodes(
-    np.arange(MARKERS) * 1000,
-    np.zeros(MARKERS, np.uint8),
-    {"clade": (np.arange(MARKERS), np.ones(MARKERS, np.uint8))},
-)
+# Which markers a relative lacks is a matter of chance, and not of where they lie.
+ORDER = np.random.default_rng(0).permutation(MARKERS)
+CLADE = Barcode("clade", None, ("a",), np.arange(MARKERS) * 1000, np.ones(MARKERS, np.uint8))
+BARCODES = Barcodes.gather([CLADE], 2, np.zeros(MARKERS * 1000, np.uint8))
 
 
 def simulate(depth, clade=0.0, relative=0.0, divergence=0.4, error=0.002, seed=0):
@@ -21,8 +22,13 @@ def simulate(depth, clade=0.0, relative=0.0, divergence=0.4, error=0.002, seed=0
     return rng.multinomial(rng.poisson(depth, MARKERS), truth * (1 - 4 * error) + error)
 
 
-def call(counts):
-    return call_sample(BARCODES, counts, 150, CallRules())["clade"]
+def call(counts, order=ORDER):
+    (reads,), error = marker_reads(BARCODES, counts[order], 150)
+    return call_reads(reads, error)
+
+
+def call_reads(reads, error):
+    return call_clades(BARCODES.nesting, [reads], error, CallRules())[0]
 
 
 @pytest.mark.parametrize("depth", [1, 20, 2000])
@@ -83,9 +89,9 @@ def test_deep_but_patchy_coverage_is_called():
 
 
 def test_many_long_reads_over_one_cluster_of_markers_are_called():
-    weights = marker_weights(np.arange(300) * 50, 10_000)
-    found = call_clade(np.full(300, 49), np.full(300, 50), weights, 0.005, CallRules())
-    assert found.status == "present"
+    sites = np.arange(300) * 50
+    reads = Reads(sites, np.full(300, 49), np.full(300, 50), marker_weights(sites, 10_000))
+    assert call_reads(reads, 0.005).status == "present"
 
 
 def test_a_few_markers_on_an_unrelated_strain_are_no_call():
@@ -99,11 +105,33 @@ def test_a_read_or_two_is_too_little(depth, share):
     assert (found.status, found.abundance) == ("low_coverage", 0)
 
 
-def test_foreign_reads_piled_on_a_conserved_gene_are_no_call():
-    counts = np.zeros((MARKERS, 4), int)
-    counts[100:115, 1] = 300
-    assert call(counts).status == "low_coverage"
-    assert call(counts + simulate(2)).status == "absent"
+def test_in_shallow_reads_only_their_places_tell_imported_markers_from_a_rare_member():
+    counts = simulate(1, relative=0.5, divergence=0.8)
+    assert call(counts, order=np.arange(MARKERS)).status == "absent"
+    assert call(counts).status != "absent"
+
+
+@pytest.mark.parametrize(("depth", "foreign"), [(0, 300), (0, 3), (0.25, 4), (2, 5), (8, 6)])
+def test_foreign_reads_piled_on_a_conserved_gene_are_set_aside(depth, foreign):
+    rng, length, gene = np.random.default_rng(1), 500_000, slice(100_000, 105_000)
+
+    def coverage(depth):
+        return np.convolve(rng.poisson(depth / 300, length), np.ones(300, int), "same")
+
+    own, other = coverage(depth), np.zeros(length, int)
+    other[gene] = coverage(foreign)[gene]
+    mismatches = rng.binomial(own, 0.008) + rng.binomial(other, 0.04)
+    tallies = Tallies(*(x.reshape(-1, WINDOW).sum(axis=1) * 1.0 for x in (own + other, mismatches)))
+    sites = np.arange(0, length, 100)
+    kept = ordinary_sites(sites, (own + other)[sites], tallies, 150)
+    assert other[sites][kept].sum() <= 0.1 * other[sites].sum()
+    assert kept.mean() > 0.95
+
+
+def test_deep_but_patchy_coverage_is_no_pile():
+    depths = np.random.default_rng(1).poisson(50, 3000) * (np.arange(3000) < 1000)
+    tallies = Tallies(depths * 1.0 * WINDOW, depths * 0.01 * WINDOW)
+    assert ordinary_sites(np.arange(3000) * WINDOW, depths, tallies, 150).all()
 
 
 def test_intervals_cover_the_truth():
@@ -120,7 +148,7 @@ def test_intervals_cover_the_truth():
 def test_any_counts_give_a_coherent_call(markers):
     depths = np.array([depth for depth, _ in markers])
     hits = np.array([int(depth * share) for depth, share in markers])
-    found = call_clade(hits, depths, np.ones(len(markers)), 0.001, CallRules())
+    found = call_reads(Reads(np.arange(len(hits)) * 3000, hits, depths, np.ones(len(hits))), 0.001)
     assert 0 <= found.abundance_low <= found.abundance <= found.abundance_high <= 1
     assert 0 <= found.probability <= 1
     assert (found.abundance > 0) == (found.status == "present")
@@ -129,14 +157,16 @@ def test_any_counts_give_a_coherent_call(markers):
 
 
 @given(st.sets(st.integers(0, 2000), min_size=1), st.floats(1, 500))
-def test_weights_are_one_over_the_markers_expected_on_a_read(sites, read_length):
+def test_weights_are_one_over_the_markers_expected_on_a_pair(sites, read_length):
     sites = np.array(sorted(sites))
-    together = np.maximum(1 - np.abs(sites[:, None] - sites) / read_length, 0)
-    assert marker_weights(sites, read_length) == pytest.approx(1 / together.sum(axis=1))
+    apart = np.abs(sites[:, None] - sites)
+    on_read = np.maximum(1 - apart / read_length, 0)
+    on_mate = np.maximum(1 - apart / (MATE_REACH * read_length), 0) / MATE_REACH * (apart > 0)
+    assert marker_weights(sites, read_length) == pytest.approx(1 / (on_read + on_mate).sum(axis=1))
 
 
 def test_the_error_rate_comes_from_the_sample():
     counts = simulate(500, clade=0.5, error=0.004)
     counts[:5, 2] += 200  # A third allele, from some other strain.
-    found = error_rate(counts, BARCODES.reference, BARCODES.markers["clade"][1])
+    found = error_rate(counts, BARCODES.reference, CLADE.alleles)
     assert found == pytest.approx(0.004, rel=0.1)

@@ -1,5 +1,7 @@
 """The adaptive integration against a plain, dense one that states the model."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,7 +9,8 @@ from scipy.special import logit, logsumexp
 
 from lake.kernels import clade_posterior as model
 from lake.kernels import marker_likelihood as numeric
-from lake.kernels.marker_evidence import summarise
+from lake.kernels import marker_tracts
+from lake.kernels.marker_evidence import TRACT_LENGTH, summarise
 
 ERROR = 0.002
 LEVELS = np.array([0.025, 0.5, 0.975])
@@ -17,16 +20,33 @@ def middles(start, end, cells):
     return start + (np.arange(cells) + 0.5) * (end - start) / cells
 
 
-def plain_posterior(evidence):
-    """For each explanation, grids: probabilities over (lower, upper, divergence), and the axes."""
-    hits, depths, weights = evidence
+def likelihood_of(hits, depths, frequency):
+    f = frequency[:, None]
+    mean = f * (1 - 3 * ERROR) + (1 - f) * ERROR
+    size = mean * (1 - mean) / ((numeric.MAPPING_BIAS * f * (1 - f)) ** 2 + ERROR**2) - 1
+    usual = stats.betabinom.pmf(hits, depths, mean * size, (1 - mean) * size)
+    return (1 - numeric.OUTLIERS) * usual + numeric.OUTLIERS / (depths + 1)
 
-    def likelihood(frequency):
-        f = frequency[:, None]
-        mean = f * (1 - 3 * ERROR) + (1 - f) * ERROR
-        size = mean * (1 - mean) / ((numeric.MAPPING_BIAS * f * (1 - f)) ** 2 + ERROR**2) - 1
-        usual = stats.betabinom.pmf(hits, depths, mean * size, (1 - mean) * size)
-        return (1 - numeric.OUTLIERS) * usual + numeric.OUTLIERS / (depths + 1)
+
+def plain_mosaic(sites, hits, depths, weights):
+    lacking = likelihood_of(hits, depths, np.zeros(1))[0]
+    abundances = np.sin(middles(0, np.pi / 2, marker_tracts.FREQUENCIES)) ** 2
+    logs = []
+    for carrying in likelihood_of(hits, depths, abundances):
+        imported = marker_tracts.PURITY * carrying + (1 - marker_tracts.PURITY) * lacking
+        inside, outside = (
+            np.bincount(sites // TRACT_LENGTH, weights * np.log(chances))
+            for chances in (imported, lacking)
+        )
+        for share in marker_tracts.SHARES:
+            logs.append(np.log(share * np.exp(inside) + (1 - share) * np.exp(outside)).sum())
+    return logsumexp(logs) - np.log(len(logs))
+
+
+def plain_posterior(evidence, log_mosaic):
+    """For each explanation, grids: probabilities over (lower, upper, divergence), and the axes."""
+    hits, depths, weights, _ = evidence
+    likelihood = partial(likelihood_of, hits, depths)
 
     def explain(lower, upper, divergence, prior, missing=0):
         low, high = (
@@ -51,7 +71,10 @@ def plain_posterior(evidence):
     known = model.KNOWN_DIVERGENCE / model.MAX_DIVERGENCE
     none, one, relative, two = model.PRIORS
     explanations = [
-        [explain(zero, np.sin(middles(0, floor, 200)) ** 2, zero, none / 200)],
+        [
+            explain(zero, np.sin(middles(0, floor, 200)) ** 2, zero, none / 200),
+            (np.full((1, 1, 1), log_mosaic + np.log(model.MOSAIC_PRIOR)), (zero, zero, zero)),
+        ],
         [
             explain(zero, fine, member, one * member_prior / member_prior.sum() / len(fine)),
             explain(coarse, coarse, member, two * known * pair_prior / len(member)),
@@ -100,10 +123,11 @@ def test_adaptive_grids_agree_with_a_dense_one(seed):
         frequency *= rng.random(markers) > rng.uniform(0, 0.5)
     depths = rng.poisson(depth, markers)
     hits = rng.binomial(depths, frequency * (1 - 4 * ERROR) + ERROR)
-    evidence = summarise(hits, depths, rng.uniform(0.3, 1, markers))
+    reads = np.arange(markers) * 2000, hits, depths, rng.uniform(0.3, 1, markers)
+    evidence = summarise(*reads)
 
     found = model.posterior(evidence, ERROR)
-    for explanation, grids in enumerate(plain_posterior(evidence)):
+    for explanation, grids in enumerate(plain_posterior(evidence, plain_mosaic(*reads))):
         cells, probability = found[explanation], sum(mass.sum() for mass, _ in grids)
         assert cells.mass.sum() == pytest.approx(probability, abs=0.01)
         # Calls read the lower frequency only where it is the clade's.
