@@ -6,7 +6,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lake.errors import InputError, first_few, repeats
@@ -74,30 +74,45 @@ def read_sheet(
     return rows
 
 
-def read_pairs(uri: str, headings: Sequence[str]) -> list[tuple[int, str, str]]:
-    """Read (line, first cell, second cell) from a table of two columns that needs no header.
+def read_pairs(
+    uri: str, roles: Mapping[str, Sequence[str]], values: Container[str]
+) -> list[tuple[int, str, str]]:
+    """Read (line, cell, cell) from a table of two roles that needs no header.
 
-    A line that starts with one of the plain `headings` is a header, and any above it are titles.
+    A header that names both lets it have other columns. Otherwise the cells are in file order.
+    `values` are cells that are never headings.
     """
-    text = _read(uri)
-
-    def rows_at(separator: str) -> list[tuple[int, list[str]]]:
-        rows = [(line, cells) for line, cells in _split(uri, text, separator) if any(cells)]
-        for place, (_, cells) in enumerate(rows[:_LINES_ABOVE_HEADER]):
-            if len(cells) > 1 and plain_heading(cells[0]) in headings:
-                rows = rows[place + 1 :]
-                break
-        rows = [(line, cells) for line, cells in rows if not cells[0].startswith("#")]
-        return list(itertools.dropwhile(lambda row: not any(row[1][1:]), rows))
+    text, required = _read(uri), [[role] for role in roles]
+    first, second = roles
+    try:
+        _find_header(uri, text, roles, required)
+    except InputError:
+        pass
+    else:
+        return [
+            (r.line, r.fields[first], r.fields[second]) for r in read_sheet(uri, roles, required)
+        ]
 
     # The separator is the first that the last line has, which is neither a title nor a header.
     last = next((line for line in reversed(text.splitlines()) if line.strip()[:1] not in "#"), "")
-    rows = rows_at(next((s for s in "\t;|, " if s in last.strip(" ")), ","))
+    separator = next((s for s in "\t;|, " if s in last.strip(" ")), ",")
+    rows = [(line, cells) for line, cells in _split(uri, text, separator) if any(cells)]
+    for place, (_, cells) in enumerate(rows[:_LINES_ABOVE_HEADER]):
+        if any(cell in values for cell in cells):
+            break
+        if len(cells) == 2 and any(plain_heading(cell) in roles[first] for cell in cells):
+            rows = rows[place + 1 :]
+            break
+    rows = [(line, cells) for line, cells in rows if not cells[0].startswith("#")]
+    rows = list(itertools.dropwhile(lambda row: not any(row[1][1:]), rows))  # Titles.
     if not rows:
-        raise InputError(f"{uri}: no line has two columns")
+        raise InputError(f"{uri}: no line has both a {first} and a {second}")
     for line, cells in rows:
-        if any(cells[2:]) or not cells[0]:
-            raise InputError(f"{uri}: line {line} must have two cells, and has {first_few(cells)}")
+        if any(cells[2:]):
+            raise InputError(
+                f"{uri}: line {line} must have two cells, and has {first_few(cells)}; to keep "
+                f"other columns, head these two {first} and {second}"
+            )
     return [(line, cells[0], "".join(cells[1:2])) for line, cells in rows]
 
 
