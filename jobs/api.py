@@ -104,6 +104,16 @@ class Lake:
 
         add_labels(self._snapshot().store, reference, NAMES, _uri(file), clades or {})
 
+    def remove(
+        self, kind: str, names: str | Iterable[str], *, reference: str | None = None
+    ) -> None:
+        """Take out what was added as an `isolate`, a `level` or a clade's `label`."""
+        from lake.jobs.inputs.removal import remove
+
+        remove(
+            self._snapshot().store, kind, [names] if isinstance(names, str) else [*names], reference
+        )
+
     def config(
         self,
         name: str | None = None,

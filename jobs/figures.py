@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from lake.errors import InputError, first_few
 from lake.jobs.given_clades import members_by_clade, stored_tree
 from lake.jobs.inputs.names import known_reference
-from lake.jobs.selection import rows_of
-from lake.jobs.settings import ModelChoice, Settings
+from lake.jobs.selection import rows_of, warn_if_stale
+from lake.jobs.settings import Settings
+from lake.jobs.stages.clade_calls import calls_by
 from lake.jobs.stored_evidence import needs_of, read_evidence
 from lake.jobs.stored_genomes import load_genome
 from lake.kernels.clade_calls import joint_posterior
@@ -23,7 +24,7 @@ from lake.kernels.frequency_grids import STEPS
 from lake.kernels.phylogeny import Tree
 from lake.kernels.sequences import Reals
 from lake.kernels.zero_inflated import divergence_density
-from lake.plots.clade_evidence import MEMBERS, RELATIVE, Curves, draw_evidence
+from lake.plots.clade_evidence import EITHER, MEMBERS, RELATIVE, Curves, draw_evidence
 from lake.plots.clade_tree import draw_tree
 from lake.plots.composition import draw_composition
 from lake.plots.style import plain
@@ -31,17 +32,23 @@ from lake.store import schemas
 from lake.store.snapshots import Snapshot
 
 _EDGES = np.linspace(0, 1, 201)
+_SNVS = "SNVs from the root"
 
 
 def tree_figure(snapshot: Snapshot, reference: str | None, level: str) -> Figure:
     reference = known_reference(snapshot, reference)
+    stored = snapshot.records(schemas.TREES, reference=reference)
+    if (tree := stored_tree(stored)) and not len(
+        snapshot.read(schemas.CLADES, reference=reference)
+    ):
+        return draw_tree(tree, {}, [], reference, _SNVS)
     clades = rows_of(snapshot, "clades", reference=reference).order("nesting, clade").to_dicts()
     coloured = _level(snapshot, reference, level)
     members = members_by_clade(snapshot.records(schemas.CLADE_MEMBERS, reference=reference))
-    if tree := stored_tree(snapshot.records(schemas.TREES, reference=reference)):
+    if tree:
         found = common_ancestors(tree, members.values())
         nodes = {clade: match[0] for clade, match in zip(members, found, strict=True) if match}
-        unit = "SNVs from the root"
+        unit = _SNVS
     else:
         tree, nodes = _tree_of_clades(clades, members)
         unit = "Markers from the root"
@@ -69,6 +76,8 @@ def composition_figure(
     title = f"{plain(reference)}, level {plain(level)}"
     if hidden := len(shares) - len(shown):
         title += f" ({hidden:,} more had too few reads)"
+    if stale := warn_if_stale(rows):
+        title += f" ({stale:,} stale)"
     matrix = np.array([[its.get(clade, 0) for clade in labels] for its in shown.values()])
     return draw_composition(list(shown), list(labels.values()), matrix, title)
 
@@ -93,28 +102,34 @@ def clade_figure(
     rows = {name: snapshot.rows(schemas.TABLES[name], its) for name, its in needs_of(key).items()}
     (record,) = snapshot.records(schemas.REFERENCE_GENOMES, reference=reference)
     genome = load_genome(snapshot.store.location, record["fasta"])
-    model = Settings(snapshot.records(schemas.SETTINGS)).rules(ModelChoice, reference).model
-    barcodes, reads, error = read_evidence(rows, genome, filtered=model == "tree")
+    choice, rules = Settings(snapshot.records(schemas.SETTINGS)).model(reference)
+    barcodes, reads, error = read_evidence(rows, genome, filtered=choice.model == "tree")
     if call["clade"] not in (names_now := [barcode.name for barcode in barcodes.clades]):
         raise InputError(f"clade {clade!r} is no longer in the barcodes; refresh first")
     place = names_now.index(call["clade"])
     _, hits, depths, _ = reads[place]
+    # The title must be of the same model as the curves, whether or not a refresh is due.
+    fresh = calls_by(choice, rules, barcodes, reads, error)[place]
+    call |= fresh._asdict() | {
+        "stale": call["stale"] or abs(call["abundance"] - fresh.abundance) > 1e-6
+    }
 
     abundance: Curves = {}
     divergence: Curves = {}
-    if model == "tree":
+    if choice.model == "tree":
         chances, members, lone, both = joint_posterior(barcodes.nesting, reads, error)[place]
         relatives = joined(lone, both._replace(upper=both.upper - both.lower[:, ::-1]))
+        all_members = joined(members, both._replace(divergence=both.missing))
         on_grid = np.histogram(np.arange(0.5, STEPS) / STEPS, _EDGES, weights=chances[1:])[0]
         abundance = {MEMBERS: (_EDGES, on_grid), RELATIVE: _binned(relatives.upper, relatives.mass)}
         divergence = {
-            MEMBERS: _binned(members.divergence, members.mass),
+            MEMBERS: _binned(all_members.divergence, all_members.mass),
             RELATIVE: _binned(relatives.divergence, relatives.mass),
         }
     elif hits.any():
         grid, density = divergence_density(hits, depths)
         mass = np.diff(grid) * (density[1:] + density[:-1]) / 2
-        divergence = {MEMBERS: _binned(np.stack([grid[:-1], grid[1:]], axis=1), mass / mass.sum())}
+        divergence = {EITHER: _binned(np.stack([grid[:-1], grid[1:]], axis=1), mass / mass.sum())}
     return draw_evidence(hits, depths, abundance, divergence, _summary(call))
 
 
@@ -153,7 +168,7 @@ def _binned(ranges: Reals, mass: Reals) -> tuple[Reals, Reals]:
 
 def _summary(call: Mapping[str, Any]) -> str:
     label, cohort, sample = (plain(call[name]) for name in ("label", "cohort", "sample_id"))
-    text = f"{label} in {cohort} / {sample}: {call['status']}"
+    text = f"{label} in {cohort} / {sample}\n{call['status']}"
     if call["status"] == "present":
         text += " at {abundance:.3f} ({abundance_low:.3f} to {abundance_high:.3f})".format(**call)
     if call["novel_abundance"]:

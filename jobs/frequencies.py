@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from lake.errors import InputError
 from lake.jobs.inputs.names import known_reference
-from lake.jobs.selection import rows_of
+from lake.jobs.selection import rows_of, warn_if_stale
 from lake.store.snapshots import Snapshot
 
 _HEADER = ("", "Relative abundance", "DVb", "Probability score")
@@ -32,6 +32,7 @@ def export_frequencies(
     paths = {
         (c, s): folder / _file_name(c) / f"{_file_name(s)}_frequencies.csv" for c, s in samples
     }
+    warn_if_stale(calls)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is not a folder")
 
@@ -47,7 +48,7 @@ def export_frequencies(
                 if name := row["clade"] if labels is None else labels.get(row["clade"]):
                     fit = row["divergence"], row["probability"]
                     if row["divergence"] is None:
-                        fit = _NOT_MODELLED, _NOT_MODELLED
+                        fit = _NOT_MODELLED, fit[1] if row["abundance"] else _NOT_MODELLED
                     inert = "'" + name if name.startswith(("=", "+", "-", "@")) else name
                     writer.writerow([inert, row["abundance"], *fit])
     return list(paths.values())

@@ -18,11 +18,10 @@ NAMES = ""
 
 Given = Sequence[Mapping[str, Any]]
 """Records of the table given_clades."""
+Intended = Mapping[str, frozenset[str] | InputError]
 
 
-def intended_members(
-    given: Given, listed: Mapping[str, set[str]], tree: Tree | None
-) -> dict[str, frozenset[str] | InputError]:
+def intended_members(given: Given, listed: Mapping[str, set[str]], tree: Tree | None) -> Intended:
     """For each label that is given by genomes: all that its clade must hold, or why there is none.
 
     On a tree, that includes the unlisted genomes among them. `listed` has each file's genomes.
@@ -65,7 +64,7 @@ def members_by_clade(records: Sequence[Mapping[str, str]]) -> dict[str, frozense
 
 def match_clades(
     given: Given,
-    intended: Mapping[str, frozenset[str] | InputError],
+    intended: Intended,
     members: Mapping[str, frozenset[str]],
 ) -> dict[str, str]:
     """The clade of each label. Those of a level must be disjoint."""
@@ -76,9 +75,8 @@ def match_clades(
         if isinstance(genomes := intended.get(label), InputError):
             raise genomes
         if genomes is None and record["clade"] not in members:
-            raise InputError(
-                f"no clade is named {record['clade']!r}; there are {first_few(sorted(members))}"
-            )
+            others = first_few(sorted(members)) or "none"
+            raise InputError(f"no clade is named {record['clade']!r}; there are {others}")
         if genomes is not None and genomes not in by_members:
             raise InputError(
                 f"the genomes of {label!r} are no clade of the database: too few alleles are in "

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import logging
+
 import duckdb
 
 from lake.errors import InputError, first_few
 from lake.store.connection import query
 from lake.store.snapshots import Snapshot
+
+logger = logging.getLogger(__name__)
 
 
 def rows_of(snapshot: Snapshot, view: str, **values: str | None) -> duckdb.DuckDBPyRelation:
@@ -21,9 +25,19 @@ def rows_of(snapshot: Snapshot, view: str, **values: str | None) -> duckdb.DuckD
         if not narrowed.limit(1).fetchall():
             known = [name for (name,) in relation.project(column).distinct().order("1").fetchall()]
             raise InputError(
-                f"{view} has no {column} {value!r}, only {first_few(known)}; is a refresh due?"
+                f"{view} has no {column} {value!r}, only {first_few(known)}"
                 if known
-                else f"{view} is empty; add isolates and samples, then refresh"
+                else f"{view} is empty; `status` shows what the lake has, and what is pending"
             )
         relation = narrowed
     return relation
+
+
+def warn_if_stale(rows: duckdb.DuckDBPyRelation) -> int:
+    """Return how many samples have a stale row, and say so if any has."""
+    stale = rows.filter("stale").project("sample_id, cohort").distinct().order("ALL").fetchall()
+    if stale:
+        logger.warning(
+            "The results of %s are stale; see `status`.", first_few([s for s, _ in stale])
+        )
+    return len(stale)

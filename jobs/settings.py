@@ -65,6 +65,12 @@ class Settings:
         rules: Rules = self._rules[kind, reference]
         return rules
 
+    def model(self, reference: str) -> tuple[ModelChoice, CallRules | PublishedRules]:
+        """The clade model, and the only rules that it reads."""
+        if (choice := self.rules(ModelChoice, reference)).model == "tree":
+            return choice, self.rules(CallRules, reference)
+        return choice, self.rules(PublishedRules, reference)
+
 
 def check_setting(name: str) -> None:
     if name not in DEFAULTS:

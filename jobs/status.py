@@ -18,6 +18,7 @@ _REFERENCES = """
         reference_group AS "group",
         (SELECT sum(length)::BIGINT FROM contigs c WHERE c.reference = r.reference) AS length,
         (SELECT count(*) FROM isolates i WHERE i.reference = r.reference) AS isolates,
+        (SELECT n_genomes FROM builds b WHERE b.reference = r.reference) AS used,
         (SELECT count(*) FROM stored_clades c WHERE c.reference = r.reference) AS clades
     FROM reference_genomes r ORDER BY reference
 """

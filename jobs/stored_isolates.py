@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -17,7 +16,6 @@ from lake.kernels.base_calls import Differences
 from lake.kernels.core_sites import Runs
 from lake.kernels.sequences import Genome
 from lake.store.files import Rows
-from lake.store.location import object_digest
 from lake.store.schemas import ISOLATE_FILES, ISOLATES
 
 _NO_RUNS = np.zeros(0, int), np.zeros(0, int)
@@ -27,13 +25,8 @@ _NO_RUNS = np.zeros(0, int), np.zeros(0, int)
 class Isolate:
     assembly: str | None
     files: Files
-    outgroup: bool
-
-    @property
-    def identity(self) -> str:
-        """Clades' names are tied to this, since a genome's name can be given to another."""
-        uris = json.dumps([file["uri"] for file in self.files])
-        return (self.assembly or object_digest(uris.encode()))[:16]
+    outgroup_of: str | None
+    """The reference that it was added to as an outgroup: this one, if it was added here."""
 
 
 def isolates_of(state: LakeState, references: References) -> dict[str, dict[str, Isolate]]:
@@ -44,7 +37,8 @@ def isolates_of(state: LakeState, references: References) -> dict[str, dict[str,
     added: dict[str, dict[str, Isolate]] = defaultdict(dict)
     for record in state.records(ISOLATES):
         name, genome = record["reference"], record["genome"]
-        added[name][genome] = Isolate(record["assembly"], files[name, genome], record["outgroup"])
+        outgroup_of = name if record["outgroup"] else None
+        added[name][genome] = Isolate(record["assembly"], files[name, genome], outgroup_of)
 
     found = {}
     for name, group in references.group.items():
@@ -52,10 +46,9 @@ def isolates_of(state: LakeState, references: References) -> dict[str, dict[str,
         for member in group:
             for genome, isolate in added[member].items():
                 # One reference's outgroup can be another's own isolate.
-                if genome not in pool or pool[genome].outgroup:
+                if genome not in pool or pool[genome].outgroup_of:
                     pool[genome] = isolate
-        for genome, isolate in added[name].items():
-            pool[genome] = replace(pool[genome], outgroup=isolate.outgroup)
+        pool |= added[name]
         if pool and not references.records[name]["classifier"]:
             found[name] = dict(sorted(pool.items()))
     return found

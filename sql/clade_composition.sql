@@ -4,7 +4,8 @@
 CREATE VIEW clade_composition AS
 WITH calls AS (
     SELECT
-        c.cohort, c.sample_id, c.reference, l.level, l.label, c.clade, c.status, c.stale,
+        c.cohort, c.sample_id, c.reference, l.level, l.label, c.clade, c.status,
+        c.stale OR l.stale AS stale,
         CASE WHEN bool_or(c.status != 'low_coverage') OVER sample
             THEN c.abundance / greatest(sum(c.abundance) OVER sample, 1)
         END AS abundance

@@ -25,8 +25,8 @@ windows AS (
         count(DISTINCT (cohort, subject IS NULL, coalesce(subject, sample_id))) AS subjects,
         count(DISTINCT cohort) AS cohorts,
         avg(novel_abundance) AS mean_abundance,
-        -- Of windows with as many estimates, the one that has them nearest to its middle.
-        row(count(*), -sum(shift * shift), percent + shift) AS height
+        -- Of windows with as many hosts, the one that has its estimates nearest to its middle.
+        row(subjects, -avg(shift * shift), percent + shift) AS height
     FROM estimates, range(-5, 6) AS shifts(shift)
     GROUP BY scope, reference, clade, label, centre
 )

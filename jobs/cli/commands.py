@@ -10,7 +10,7 @@ from typer import Argument, Context, Option
 
 import lake
 from lake.jobs.cli.add import add
-from lake.jobs.cli.options import open_lake
+from lake.jobs.cli.options import Reference, open_lake
 from lake.jobs.cli.outputs import export, plot
 
 logger = logging.getLogger(__name__)
@@ -115,6 +115,17 @@ def status(context: Context) -> None:
     from lake.jobs.cli import display
 
     print(display.status(open_lake(context).status()))
+
+
+@app.command()
+def remove(
+    context: Context,
+    kind: Annotated[str, Argument(metavar="isolate|level|label")],
+    names: Annotated[list[str], Argument(metavar="NAME...")],
+    reference: Reference = None,
+) -> None:
+    """Take out isolates, levels or clades' labels."""
+    open_lake(context).remove(kind, names, reference=reference)
 
 
 @app.command()

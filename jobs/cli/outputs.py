@@ -2,6 +2,7 @@
 
 import io
 import logging
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -80,5 +81,9 @@ def _save(target: Path, draw: Callable[[], "Figure"]) -> None:
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"{target}: is a folder, or its folder does not exist")
     image = io.BytesIO()  # So that a failure leaves an earlier file whole.
-    draw().savefig(image, format=ending)
+    figure = draw()
+    with warnings.catch_warnings(record=True) as caught:
+        figure.savefig(image, format=ending)
+    if caught:  # Such as a letter that the font lacks, which is said once for each.
+        logger.warning("The figure may be flawed. %s", caught[0].message)
     target.write_bytes(image.getvalue())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lake.errors import InputError
@@ -53,8 +53,8 @@ class NewIsolates:
     def has_alignments(self) -> bool:
         return any(file["header"] for _, files in self._entries.values() for file in files)
 
-    def changes(self, snapshot: Snapshot, group: Collection[str], replace: bool) -> list[Change]:
-        """`group` is the reference's other members, in which a name must mean the same isolate."""
+    def entries(self, snapshot: Snapshot, group: Collection[str], replace: bool) -> list[Entry]:
+        """What to store. In `group`, the reference's other members, a name is the same isolate."""
         stored = stored_entries(snapshot, self._reference)
         for genome, entry in self._entries.items():
             if not replace and genome in stored and not _extends(entry, stored[genome]):
@@ -74,17 +74,9 @@ class NewIsolates:
                         f"reference {member!r}, of the same group, has another isolate named "
                         f"{genome!r}; rename this one, or give its file with --replace"
                     )
-                moved = {"reference": member}
-                row = ours[0] | moved | {"outgroup": theirs[0]["outgroup"]}
-                changed.append((row, [file | moved for file in ours[1]]))
-        if not changed:
-            return []
-        keys = [{name: row[name] for name in ISOLATES.key} for row, _ in changed]
-        files = ISOLATE_FILES.from_records(file for _, files in changed for file in files)
-        return [
-            Change(ISOLATES, keys, ISOLATES.from_records(row for row, _ in changed)),
-            Change(ISOLATE_FILES, keys, files),
-        ]
+                row, files = moved(ours, member)
+                changed.append((row | {"outgroup": theirs[0]["outgroup"]}, files))
+        return changed
 
     def copy_to(self, location: Location) -> None:
         for content in self._headers.values():
@@ -97,6 +89,20 @@ class NewIsolates:
                 and location.put_object(_canonical(uri)) != digest
             ):
                 raise InputError(f"{uri}: changed while it was being added")
+
+
+def isolate_changes(added: Sequence[Entry], removed: Sequence[Entry]) -> list[Change]:
+    """Of two entries with one key, the later is stored."""
+    latest = {(row["reference"], row["genome"]): (row, files) for row, files in added}.values()
+    keys = [{name: row[name] for name in ISOLATES.key} for row, _ in (*latest, *removed)]
+    files = ISOLATE_FILES.from_records(file for _, files in latest for file in files)
+    rows = ISOLATES.from_records(row for row, _ in latest)
+    return [Change(ISOLATES, keys, rows), Change(ISOLATE_FILES, keys, files)] if keys else []
+
+
+def moved(entry: Entry, reference: str) -> Entry:
+    row, files = entry
+    return row | {"reference": reference}, [file | {"reference": reference} for file in files]
 
 
 def stored_entries(snapshot: Snapshot, reference: str) -> dict[str, Entry]:

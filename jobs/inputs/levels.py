@@ -35,7 +35,8 @@ def add_labels(
 ) -> None:
     """`clades` has the clade of each label. A level is replaced whole, and names add up."""
     if bool(file) == bool(clades):
-        raise InputError("give a file of genomes and labels, or --clade, and not both")
+        what = f"the level named {level!r}" if level else "`add clades`"
+        raise InputError(f"{what} needs a file of genomes and labels or --clade, but not both")
     state = LakeState(store.snapshot())
     name, references = known_reference(state.snapshot, reference), References(state)
     classifier = references.records[name]["classifier"]
@@ -48,6 +49,8 @@ def add_labels(
         genomes = set(isolates_of(state, references).get(name, {}))
 
     key = {"reference": name, "level": level}
+    labelled_now = state.snapshot.records(schemas.LEVELS, reference=name, level=NAMES)
+    named = {record["label"]: record["clade"] for record in labelled_now}
     given: list[dict[str, Any]]
     if file:
         labelled, listed = read_labels(file, genomes)
@@ -57,12 +60,9 @@ def add_labels(
     elif not members:
         raise InputError(f"reference {name!r} has no clades yet; refresh first, or give a file")
     else:
-        named = {
-            record["label"]: record["clade"]
-            for record in state.snapshot.records(schemas.LEVELS, reference=name, level=NAMES)
-        } | {clade: clade for clade in members}
+        meant = named | {clade: clade for clade in members}
         given = [
-            key | {"label": label, "genomes": [], "clade": named.get(clade, clade), "listed": None}
+            key | {"label": label, "genomes": [], "clade": meant.get(clade, clade), "listed": None}
             for label, clade in sorted(clades.items())
         ]
     for record in given:
@@ -80,7 +80,7 @@ def add_labels(
     def build(snapshot: Snapshot) -> list[Change]:
         stored, wanted = snapshot.records(schemas.GIVEN_CLADES, **key), given
         if level == NAMES:
-            wanted = _renamed(stored, given, members)
+            wanted = _renamed(stored, given, members, named)
         return update(schemas.GIVEN_CLADES, tuple(key), stored, wanted)
 
     if file:
@@ -102,13 +102,24 @@ def _check_on_tree(snapshot: Snapshot, reference: str, given: Given, listed: set
 
 
 def _renamed(
-    stored: Given, given: list[dict[str, Any]], members: Mapping[str, frozenset[str]]
+    stored: Given,
+    given: Given,
+    members: Mapping[str, frozenset[str]],
+    named: Mapping[str, str],
 ) -> list[dict[str, Any]]:
-    """New names take the place of earlier ones with the same label or the same genomes."""
+    """New names take the place of earlier ones with the same label or the same clade."""
 
-    def genomes(record: Mapping[str, Any]) -> frozenset[str]:
-        return frozenset(record["genomes"]) or members.get(record["clade"], frozenset())
+    def genomes(record: Mapping[str, Any], clade: str | None) -> frozenset[str]:
+        return members.get(clade or "") or frozenset(record["genomes"])
 
-    labels, renamed = {record["label"] for record in given}, set(map(genomes, given))
-    kept = [dict(r) for r in stored if r["label"] not in labels and genomes(r) not in renamed]
-    return sorted([*kept, *given], key=lambda record: record["label"])
+    earlier = {genomes(r, r["clade"] or named.get(r["label"])): dict(r) for r in stored}
+    labels, renamed = {record["label"] for record in given}, []
+    for record in given:
+        replaced = earlier.pop(genomes(record, record["clade"]), None)
+        # A clade that was forced in stays so under its new name.
+        forced = replaced and replaced["genomes"] and not record["genomes"]
+        renamed.append(
+            replaced | {"label": record["label"]} if replaced and forced else dict(record)
+        )
+    kept = [record for record in earlier.values() if record["label"] not in labels]
+    return sorted([*kept, *renamed], key=lambda record: record["label"])

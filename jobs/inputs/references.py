@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import logging
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from lake.errors import InputError, first_few
 from lake.formats.alignments import header_of
@@ -18,22 +15,26 @@ from lake.formats.fasta import ENDINGS, Contigs, format_fasta, read_reference
 from lake.formats.isolate_sheets import genome_name, read_isolates
 from lake.formats.sources import split_name
 from lake.formats.trees import format_newick, parse_tree, read_tree_text
-from lake.jobs.inputs.isolates import NewIsolates
+from lake.jobs.inputs.groups import (
+    check_joining,
+    relatives_of,
+    report_close_references,
+    report_pileups_to_redo,
+    share_out,
+)
+from lake.jobs.inputs.isolates import Entry, NewIsolates, isolate_changes
 from lake.jobs.inputs.names import check_name
 from lake.jobs.stored_genomes import load_contigs
 from lake.kernels.imported_clades import reference_mismatch
 from lake.kernels.phylogeny import Tree
-from lake.kernels.sequences import Genome, Integers
-from lake.kernels.sketches import identity, sketch
+from lake.kernels.sequences import Genome
+from lake.kernels.sketches import sketch
 from lake.store.commits import Change, commit
 from lake.store.location import object_digest
-from lake.store.schemas import CONTIGS, ISOLATES, REFERENCE_GENOMES
+from lake.store.schemas import CLADES, CONTIGS, ISOLATES, REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
-
-_CLOSE, _SAME_SPECIES = 0.8, 0.98
-"""Identities from which references take each other's reads, and cannot be told apart by them."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def add_reference(store: Store, request: Request) -> None:
     def build(snapshot: Snapshot) -> list[Change]:
         known = next(iter(snapshot.records(REFERENCE_GENOMES, reference=name)), None)
         record = (known or dict.fromkeys(REFERENCE_GENOMES.schema.names)) | facts
-        relatives = _relatives(snapshot, record)
+        relatives = relatives_of(snapshot, record)
         _refuse_conflicts(snapshot, request, known, record, relatives)
         if isolates.has_alignments:
             others = (load_contigs(location, other["fasta"]) for other in relatives.values())
@@ -104,7 +105,14 @@ def add_reference(store: Store, request: Request) -> None:
         elif request.build_tree:
             record["tree"] = None
 
-        changes = isolates.changes(snapshot, relatives, request.replace)
+        entries = isolates.entries(snapshot, relatives, request.replace)
+        removed: list[Entry] = []
+        if record["reference_group"] != (known or {}).get("reference_group"):
+            check_joining(snapshot, name, relatives, replaced=given)
+            if known:
+                taken, removed = share_out(snapshot, name, relatives_of(snapshot, known))
+                entries = [*taken, *entries]
+        changes = isolate_changes(entries, removed)
         if record != known:
             rows = REFERENCE_GENOMES.from_records([record])
             changes.append(Change(REFERENCE_GENOMES, [{"reference": name}], rows))
@@ -116,6 +124,7 @@ def add_reference(store: Store, request: Request) -> None:
             changes.append(Change(CONTIGS, rows=rows))
         return changes
 
+    before = store.snapshot().records(REFERENCE_GENOMES, reference=name)
     build(store.snapshot())  # Any refusal comes now, before anything is written.
     location.create()
     for content in objects.values():
@@ -124,8 +133,10 @@ def add_reference(store: Store, request: Request) -> None:
     snapshot = commit(store, "add reference", build)
     (record,) = snapshot.records(REFERENCE_GENOMES, reference=name)
     _report(snapshot, record)
+    if record["reference_group"] != next((r["reference_group"] for r in before), None):
+        report_pileups_to_redo(snapshot, [name, *relatives_of(snapshot, record)])
     if request.fasta or request.group is not None:
-        _report_close_references(snapshot, record)
+        report_close_references(snapshot, record)
 
 
 def _contigs(snapshot: Snapshot, request: Request) -> Contigs:
@@ -137,13 +148,6 @@ def _contigs(snapshot: Snapshot, request: Request) -> Contigs:
     raise InputError(
         f"reference {request.name!r} is new, so give its --fasta; the lake has {others}"
     )
-
-
-def _relatives(snapshot: Snapshot, record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The other references of its group."""
-    group = record["reference_group"]
-    members = snapshot.records(REFERENCE_GENOMES, reference_group=group) if group else []
-    return {m["reference"]: m for m in members if m["reference"] != record["reference"]}
 
 
 def _genomes(snapshot: Snapshot, references: Collection[str]) -> set[str]:
@@ -171,7 +175,13 @@ def _refuse_conflicts(
             f"reference {name!r} can have a --classifier, or isolates and a tree, but not both; "
             "add the other under another name"
         )
-    if known and known["classifier"] not in (None, record["classifier"]) and not request.replace:
+    has_database = known and (known["classifier"] or snapshot.records(CLADES, reference=name))
+    if (
+        known
+        and has_database
+        and known["classifier"] != record["classifier"]
+        and not request.replace
+    ):
         raise InputError(
             f"{request.classifier}: reference {name!r} has another database, in which the same "
             "names may be other clades; add it under another name, or give --replace"
@@ -196,7 +206,7 @@ def _fit_tree(tree: Tree, uri: str, genomes: Collection[str]) -> bytes:
 
 
 def _report(snapshot: Snapshot, record: Mapping[str, Any]) -> None:
-    name, relatives = record["reference"], _relatives(snapshot, record)
+    name, relatives = record["reference"], relatives_of(snapshot, record)
     genomes = _genomes(snapshot, [name, *relatives])
     held = f"{len(genomes)} isolate(s)" if genomes else "no isolates, so it gives pileups only"
     if record["classifier"]:
@@ -215,32 +225,4 @@ def _report(snapshot: Snapshot, record: Mapping[str, Any]) -> None:
                 "Isolates that are not in the given tree are left out: %s. "
                 "Give a new --tree, or --build-tree.",
                 first_few(unplaced),
-            )
-
-
-def _report_close_references(snapshot: Snapshot, record: Mapping[str, Any]) -> None:
-    def sketch_of(reference: Mapping[str, Any]) -> Integers:
-        return np.frombuffer(snapshot.store.location.get_object(reference["sketch"]), "<i8")
-
-    name, own, relatives = record["reference"], sketch_of(record), _relatives(snapshot, record)
-    for other in snapshot.records(REFERENCE_GENOMES):
-        if (other_name := other["reference"]) == name:
-            continue
-        alike = identity(own, sketch_of(other))
-        likeness = f"References {name!r} and {other_name!r} are about {alike:.0%} identical"
-        if other_name in relatives and alike >= _SAME_SPECIES:
-            logger.warning(
-                "%s, so many reads will fit both and count for neither. For one species, use one "
-                "reference. --no-group takes one out of its group.",
-                likeness,
-            )
-        elif other_name not in relatives and alike >= _CLOSE:
-            group = other["reference_group"] or record["reference_group"] or "NAME"
-            loose = [r["reference"] for r in (record, other) if r["reference_group"] != group]
-            commands = (f"`{shlex.join(['add', 'reference', n, '--group', group])}`" for n in loose)
-            logger.warning(
-                "%s, so each will count the other's reads. Unless they are of one species, "
-                "group them: %s.",
-                likeness,
-                " and ".join(commands),
             )

@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,17 @@ from lake.jobs.settings import Settings
 from lake.jobs.stages.trees import BASE_CALLS, TREE, core_alignment
 from lake.jobs.stored_genomes import References, allele_column, load_genome, position_columns
 from lake.jobs.stored_isolates import isolates_of, stored_differences
+from lake.jobs.stored_names import name_stored_clades
 from lake.kernels.barcodes import Barcode
 from lake.kernels.clade_levels import common_ancestors
-from lake.kernels.clade_markers import Clade, CladeRules, find_clades
-from lake.kernels.clade_names import Lineage, name_clades, remember
+from lake.kernels.clade_markers import CladeRules, find_clades
 from lake.kernels.core_sites import CoreRules, tally_runs, uncalled
 from lake.kernels.sequences import Genome, Integers, Reals
 from lake.store import schemas
 
 Records = list[dict[str, Any]]
-_FROM_TREE = (*BASE_CALLS, schemas.ISOLATE_QUALITY, schemas.TREES, schemas.CLADE_NAMES)
+_FROM_TREE = (*BASE_CALLS, schemas.ISOLATE_QUALITY, schemas.TREES)
+_EARLIER = (schemas.CLADE_NAMES, schemas.BARCODES)
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
@@ -53,15 +54,13 @@ def plan(state: LakeState) -> Iterator[Unit]:
                 "fasta": record["fasta"],
                 "tree": trees[unit],
                 "forced": forced[name],
-                "identities": {
-                    g: isolate.identity for g, isolate in isolates.get(name, {}).items()
-                },
+                "assemblies": {g: its.assembly for g, its in isolates.get(name, {}).items()},
             }
             yield Unit(
                 key,
                 inputs,
                 settings=(settings.rules(CoreRules, name), settings.rules(CladeRules, name)),
-                needs={table.name: key for table in _FROM_TREE},
+                needs={table.name: key for table in (*_FROM_TREE, *_EARLIER)},
                 problem="waits for its tree" if unit in failed else None,
             )
 
@@ -79,12 +78,10 @@ def run(task: Task) -> Output:
 def _from_tree(task: Task, reference: Genome) -> Output:
     rules = task.rules(CladeRules)
     (stored,) = task.rows[schemas.TREES.name].read().to_pylist()
-    found, branches, tips = [], [], []
-    sites, barred = np.zeros(0, int), np.zeros(0, bool)
-    if tree := stored_tree([stored]):
-        tips = tree.tip_names
-        alignment = core_alignment(task, tips)
-        sites = alignment.sites
+    tree = stored_tree([stored])
+    alignment = core_alignment(task, tree.tip_names if tree else [], judged=True)
+    found, branches, sites, barred = [], [], alignment.sites, np.zeros(0, bool)
+    if tree:
         barred = _outgroup_shares(task, reference, sites) > rules.max_outgroups
         given = task.unit.inputs["forced"]
         intended = intended_members(given, listed_genomes(task.location, given), tree)
@@ -94,18 +91,19 @@ def _from_tree(task: Task, reference: Genome) -> Output:
         branches = [(tree.length[clade.node], tree.support[clade.node]) for clade in found]
 
     label = f"Reference {task.unit.key['reference']!r}"
-    if barred.any() and barred.mean() > 0.5:
+    if barred.sum() > len(barred) / 2:
         task.notes.append(
             f"{label}: outgroups align to {barred.mean():.0%} of its variable sites, which cannot "
-            "be markers. A relative this close is better added as a reference in the same --group."
+            f"be markers, and {len(found)} clade(s) remain. "
+            "A relative this close is better added as a reference in the same --group."
         )
-    if not found:
+    elif not found:
         task.notes.append(
             f"{label} has no clades, so it gives pileups only. A clade needs "
             f"{rules.min_genomes} isolates on a supported branch of "
             f"{rules.min_branch_snvs:g} SNVs, and an isolate outside it."
         )
-    names, lineages = _names(task, found, tips)
+    names, lineages = name_stored_clades(task, reference, found, alignment)
     clades = [
         Barcode(name, clade.parent, clade.members, sites[clade.columns], clade.alleles)
         for name, clade in zip(names, found, strict=True)
@@ -125,21 +123,6 @@ def _outgroup_shares(task: Task, reference: Genome, sites: Integers) -> Reals:
     # One at a time, since a distant genome has many more runs than an isolate.
     gaps = (uncalled(stored_differences(rows, reference, [genome])[genome]) for genome in outgroups)
     return (len(outgroups) - tally_runs(len(reference), gaps)[sites]) / max(len(outgroups), 1)
-
-
-def _names(
-    task: Task, clades: Sequence[Clade], genomes: Sequence[str]
-) -> tuple[list[str], Mapping[str, Lineage]]:
-    """Name the clades, and return the record of all names with theirs brought up to date."""
-    earlier = {
-        record["clade"]: Lineage(frozenset(record["inside"]), frozenset(record["outside"]))
-        for record in task.rows[schemas.CLADE_NAMES.name].read().to_pylist()
-    }
-    identity = task.unit.inputs["identities"]
-    everyone = frozenset(identity[genome] for genome in genomes)
-    members = [frozenset(identity[genome] for genome in clade.members) for clade in clades]
-    names = name_clades(members, [clade.parent for clade in clades], everyone, earlier)
-    return names, remember(earlier, dict(zip(names, members, strict=True)), everyone)
 
 
 def _tables(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
@@ -13,7 +13,8 @@ from lake.jobs.stages.barcodes import BARCODE
 from lake.jobs.stages.pileups import PILEUP
 from lake.jobs.stored_evidence import needs_of, read_evidence
 from lake.jobs.stored_genomes import References, load_genome
-from lake.kernels.clade_calls import CallRules, call_clades
+from lake.kernels.barcodes import Barcodes
+from lake.kernels.clade_calls import Call, CallRules, Reads, call_clades
 from lake.kernels.published_calls import call_as_published
 from lake.kernels.zero_inflated import PublishedRules
 from lake.store.schemas import BARCODES, BUILDS, CLADE_CALLS, SETTINGS
@@ -31,12 +32,10 @@ def plan(state: LakeState) -> Iterator[Unit]:
     for name, pileup in state.finished(PILEUP).items():
         key = PILEUP.unit_key(name)
         if build := builds.get(reference := key["reference"]):
-            choice = settings.rules(ModelChoice, reference)
-            kind = CallRules if choice.model == "tree" else PublishedRules
             yield Unit(
                 key,
                 {"fasta": fasta[reference], "pileup": pileup, "build": build},
-                settings=(choice, settings.rules(kind, reference)),
+                settings=settings.model(reference),
                 needs=needs_of(key),
             )
 
@@ -44,20 +43,28 @@ def plan(state: LakeState) -> Iterator[Unit]:
 def run(task: Task) -> Output:
     if not task.rows[BARCODES.name].files:
         return {}
-    model = task.rules(ModelChoice).model
     reference = load_genome(task.location, task.unit.inputs["fasta"])
-    barcodes, reads, error = read_evidence(task.rows, reference, filtered=model == "tree")
-    if model == "tree":
-        calls = call_clades(barcodes.nesting, reads, error, task.rules(CallRules))
-    else:
-        rules = task.rules(PublishedRules)
-        calls = [call_as_published(r, model == "zinb_bayesian", rules) for r in reads]
+    choice, rules = task.unit.settings
+    barcodes, reads, error = read_evidence(task.rows, reference, filtered=choice.model == "tree")
+    calls = calls_by(choice, rules, barcodes, reads, error)
     origin = {name: task.unit.inputs[name] for name in ("build", "pileup")}
     records = [
         {"clade": clade.name, **call._asdict(), **origin}
         for clade, call in zip(barcodes.clades, calls, strict=True)
     ]
     return {CLADE_CALLS.name: [pa.Table.from_pylist(records)]}
+
+
+def calls_by(
+    choice: ModelChoice,
+    rules: CallRules | PublishedRules,
+    barcodes: Barcodes,
+    reads: Sequence[Reads],
+    error: float,
+) -> list[Call]:
+    if isinstance(rules, CallRules):
+        return call_clades(barcodes.nesting, reads, error, rules)
+    return [call_as_published(its, choice.model == "zinb_bayesian", rules) for its in reads]
 
 
 CALL = Stage(

@@ -59,11 +59,11 @@ def plan(state: LakeState) -> Iterator[Unit]:
                 "served": {member: references.fasta[member] for member in served},
                 "assembly": isolate.assembly,
                 "runs": runs_of(isolate.files),
-                "outgroup": isolate.outgroup,
+                "outgroup": isolate.outgroup_of == name,
             }
             kind = BaseCallRules if isolate.assembly else ReadCallRules
             rules: list[Any] = [settings.rules(kind, name)]
-            if not isolate.assembly or isolate.outgroup or len(group) > 1:
+            if not isolate.assembly or isolate.outgroup_of or len(group) > 1:
                 rules.append(settings.rules(ReadRules))
             yield Unit(
                 {"reference": name, "genome": genome},

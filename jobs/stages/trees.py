@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lake.jobs.engine.stage import Output, Stage, Task, Unit
 from lake.jobs.settings import Settings
 from lake.jobs.stages.isolate_calls import ISOLATE
 from lake.jobs.stored_genomes import References, load_genome
-from lake.jobs.stored_isolates import isolates_of, stored_differences, stored_repeats
+from lake.jobs.stored_isolates import Isolate, isolates_of, stored_differences, stored_repeats
 from lake.jobs.tree_builder import build_tree
 from lake.kernels.branch_lengths import scale_to_snvs
 from lake.kernels.core_sites import CoreAlignment, CoreRules, align_core
@@ -31,11 +32,17 @@ def plan(state: LakeState) -> Iterator[Unit]:
     references, settings = References(state), Settings(state.records(schemas.SETTINGS))
     finished, failed = state.finished(ISOLATE), state.failed(ISOLATE)
     wanted = {ISOLATE.unit_name(unit.key) for unit in ISOLATE.plan(state)}
-    for name, isolates in isolates_of(state, references).items():
+    # A reference that has lost all its isolates keeps its units, and so the record of its names.
+    emptied: dict[str, dict[str, Isolate]] = {
+        name: {}
+        for name, record in references.records.items()
+        if TREE.unit_name(record) in state.finished(TREE) and not record["classifier"]
+    }
+    for name, isolates in (emptied | isolates_of(state, references)).items():
         key, genomes, missing = {"reference": name}, {}, []
         for genome, isolate in isolates.items():
             if (unit := ISOLATE.unit_name(key | {"genome": genome})) in wanted:
-                genomes[genome] = [finished.get(unit), isolate.outgroup]
+                genomes[genome] = [finished.get(unit), isolate.outgroup_of]
                 if unit in failed or unit not in finished:
                     missing.append(genome)
         record = references.records[name]
@@ -51,16 +58,22 @@ def plan(state: LakeState) -> Iterator[Unit]:
 
 def run(task: Task) -> Output:
     inputs, rules, coverage = task.unit.inputs, task.rules(CoreRules), isolate_coverage(task)
-    given = None
+    name, given = task.unit.key["reference"], None
     if inputs["tree"]:
         given = parse_tree(task.location.get_object(inputs["tree"]).decode(), "the given tree")
     tips = set(given.names) if given else inputs["genomes"].keys()
 
-    outgroups, left_out = {}, {}
-    for genome, (_, is_outgroup) in inputs["genomes"].items():
-        if why := "added as an outgroup" if is_outgroup else _elsewhere(coverage[genome], rules):
-            outgroups[genome] = why
-        elif why := _fault(coverage[genome], rules) if genome in tips else "not in the given tree":
+    outgroups: dict[str, str] = {}
+    left_out: dict[str, str] = {}
+    for genome, (_, outgroup_of) in inputs["genomes"].items():
+        fit = coverage[genome]
+        if outgroup_of:
+            # One reference's outgroup may be of another's own species, and is then neither.
+            ours = outgroup_of != name and fit["called_fraction"] >= rules.min_called
+            (left_out if ours else outgroups)[genome] = f"added as an outgroup of {outgroup_of!r}"
+        elif fit["called_fraction"] < rules.min_called <= fit["rival_called_fraction"]:
+            outgroups[genome] = f"assigned to reference {fit['rival']!r}"
+        elif why := _fault(fit, rules) if genome in tips else "not in the given tree":
             left_out[genome] = why
     usable = sorted(inputs["genomes"].keys() - outgroups.keys() - left_out.keys())
     alignment = core_alignment(task, usable)
@@ -68,10 +81,10 @@ def run(task: Task) -> Output:
     if stand_ins := _dereplicate(alignment, coverage, rules):
         usable = [genome for genome in alignment.genomes if genome not in stand_ins]
         del alignment
-        alignment = core_alignment(task, usable)
+        alignment = core_alignment(task, usable, judged=True)
         left_out |= alignment.left_out
 
-    label = f"Reference {task.unit.key['reference']!r}"
+    label = f"Reference {name!r}"
     notes = [f"{label} leaves out {genome!r}: {why}" for genome, why in sorted(left_out.items())]
     task.notes.extend(notes[:_MOST_NOTES])
     if (more := len(notes) - _MOST_NOTES) > 0:
@@ -106,7 +119,9 @@ def isolate_coverage(task: Task) -> dict[str, dict[str, Any]]:
     }
 
 
-def core_alignment(task: Task, genomes: Collection[str]) -> CoreAlignment:
+def core_alignment(task: Task, genomes: Collection[str], judged: bool = False) -> CoreAlignment:
+    """Genomes that were `judged` among more are not tried again as mixtures."""
+    rules = task.rules(CoreRules)
     reference, coverage = (
         load_genome(task.location, task.unit.inputs["fasta"]),
         isolate_coverage(task),
@@ -116,14 +131,8 @@ def core_alignment(task: Task, genomes: Collection[str]) -> CoreAlignment:
         reference.codes,
         stored_differences(task.rows[schemas.ISOLATE_CALLS.name], reference, genomes),
         stored_repeats(task.rows[schemas.ISOLATE_REPEATS.name], reference, from_reads),
-        task.rules(CoreRules),
+        replace(rules, max_mixed_sites=len(reference)) if judged else rules,
     )
-
-
-def _elsewhere(coverage: Mapping[str, Any], rules: CoreRules) -> str | None:
-    if coverage["called_fraction"] < rules.min_called <= coverage["rival_called_fraction"]:
-        return f"assigned to reference {coverage['rival']!r}"
-    return None
 
 
 def _fault(coverage: Mapping[str, Any], rules: CoreRules) -> str | None:

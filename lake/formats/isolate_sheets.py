@@ -13,7 +13,7 @@ from lake.formats.sheets import Row, read_sheet
 
 GENOME_HEADINGS = (
     *("genome", "genomeid", "isolate", "isolateid", "name", "sampleid", "sample", "id"),
-    *("strain", "accession"),
+    *("strain", "accession", "genomename", "isolatename", "strainname", "samplename"),
 )
 _ROLES = {
     "genome": GENOME_HEADINGS,
@@ -59,6 +59,8 @@ def read_isolates(
 
 
 def _bare(uris: Sequence[str]) -> Iterator[GivenIsolate]:
+    if databases := [uri for uri in uris if sources.split_name(uri, (".classifier",))[1]]:
+        raise InputError(f"{databases[0]}: is a PHLAME database; give it after --classifier")
     yield from (GivenIsolate(genome_name(uri), uri, uri) for uri in uris if not holds_reads(uri))
     for sample in from_file_names(list(filter(holds_reads, uris))):
         yield GivenIsolate(sample.sample_id, sample.origin, runs=sample.runs)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lake.kernels import marker_evidence
 from lake.kernels.barcodes import Barcodes
-from lake.kernels.clade_posterior import KNOWN_DIVERGENCE, Cells, joined, posterior
+from lake.kernels.clade_posterior import Cells, joined, noise_ceiling, posterior
 from lake.kernels.frequency_grids import STEPS
 from lake.kernels.marker_likelihood import quantiles
 from lake.kernels.ranges import Share
@@ -102,7 +102,7 @@ def call_clades(
         evidence = posteriors[clade], reads[clade]
         status = "present" if holds_present[clade] else _status(*evidence, rules)
         holds_present[nesting.parent[clade]] |= status == "present"
-        calls.append(_describe(status, *evidence, rules))
+        calls.append(_describe(status, *evidence, error, rules))
     return _fit_within_parents(nesting, calls[::-1])
 
 
@@ -130,14 +130,20 @@ def _status(marginal: Marginal, reads: Reads, rules: CallRules) -> str:
     return "low_coverage"
 
 
-def _describe(status: str, marginal: Marginal, reads: Reads, rules: CallRules) -> Call:
+def _describe(
+    status: str, marginal: Marginal, reads: Reads, error: float, rules: CallRules
+) -> Call:
     chances, members, relative, both = marginal
     p_present = min(float(chances[1:].sum()), 1.0)
     abundance = low = high = novel = 0.0
     if status == "present":
         abundance, low, high = quantiles(_GRID, chances[1:], _MEDIAN_AND_INTERVAL).tolist()
-    elif p_present > 0.025:
-        (high,) = quantiles(_GRID, chances[1:], np.array([1 - 0.025 / p_present])).tolist()
+    else:
+        # In a large tree any one clade is unlikely from the start, which is no bound from the data.
+        high = min(max(noise_ceiling(error), 3.7 / max(float(reads.weights @ reads.depths), 1)), 1)
+        if status == "low_coverage" or p_present > 0.025:
+            tail = 0.025 if status == "low_coverage" else 0.025 / p_present
+            high = max(high, float(quantiles(_GRID, chances[1:], np.array([1 - tail]))[0]))
 
     described: Cells | None = None
     if status == "novel":
@@ -145,16 +151,12 @@ def _describe(status: str, marginal: Marginal, reads: Reads, rules: CallRules) -
     elif status == "present" and both.mass.sum() >= rules.min_probability:
         described, novel = both, _median(both.upper - both.lower[:, ::-1], both.mass)
     elif status == "present":
-        # Beside another strain's markers, no more is known of a member than that it is one.
-        rest, anywhere = np.array([max(p_present - members.mass.sum(), 1e-12)]), np.array([[0, 1]])
-        described = joined(
-            members, relative, Cells(rest, anywhere, anywhere, anywhere * KNOWN_DIVERGENCE)
-        )
+        described = joined(members, relative, both._replace(divergence=both.missing))
     elif status == "low_coverage" and _seen_enough(reads, rules):
         alone = joined(members, relative)
         described = alone if alone.mass.sum() > 0.5 else None
     divergence = [None] * 3
-    if described is not None:
+    if described is not None and described.mass.any():
         divergence = quantiles(described.divergence, described.mass, _MEDIAN_AND_INTERVAL).tolist()
 
     middle, least, most = divergence

@@ -23,7 +23,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lake.kernels.marker_evidence import Evidence
-from lake.kernels.marker_likelihood import NEGLIGIBLE, integrate, prepare
+from lake.kernels.marker_likelihood import (
+    NEGLIGIBLE,
+    OUTLIERS,
+    Data,
+    integrate,
+    pair_likelihoods,
+    prepare,
+)
 from lake.kernels.marker_tracts import log_mosaic_likelihood
 from lake.kernels.sequences import Reals
 
@@ -37,10 +44,9 @@ MISSING_PRIORS = {0.05: 0.2} | {tenths / 10 + 0.05: 0.05 for tenths in range(1, 
 MOSAIC_PRIOR = 0.1
 """Of a strain from elsewhere that has imported tracts. The clade is then absent."""
 TWO_STRAINS_SEEN = 0.25
-"""`missing` is integrated only if two strains are this probable without it.
-
-That spares most clades most of the time. Two relatives then pass for one, which is still no clade.
-"""
+"""`missing` is integrated only if two strains are this probable without it."""
+MISFIT = 0.05
+"""Or if one relative leaves this share of the markers as outliers. That spares most clades."""
 KNOWN_DIVERGENCE = 0.1
 """A strain that lacks no more than this share of the markers belongs to the clade."""
 MEMBER_DIVERGENCE = 0.02
@@ -56,6 +62,7 @@ class Cells(NamedTuple):
     lower: Reals
     upper: Reals
     divergence: Reals
+    missing: Reals
 
 
 class Posterior(NamedTuple):
@@ -99,21 +106,26 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
     mosaic = math.log(MOSAIC_PRIOR) + log_mosaic_likelihood(data, evidence.tracts)
     grids[0] = np.vstack([grids[0], [mosaic, 0, 0, 0, 0, 0, 0]])
     logs = list(map(_log_mass, grids))
-    if logs[-1] - np.logaddexp.reduce(logs) > math.log(TWO_STRAINS_SEEN):
+    shares = np.exp(logs - np.logaddexp.reduce(logs))
+    if shares[3] > TWO_STRAINS_SEEN or (shares[2] > 0.5 and _misfit(data, grids[2]) > MISFIT):
         for missing, prior in MISSING_PRIORS.items():
             grid = integrate(data, real, real, either, missing, 16, 8)
             grid[:, 0] += math.log(prior)
-            if missing > KNOWN_DIVERGENCE:  # The nearer relative's divergence is what it lacks.
-                grid[:, 5:7] = missing - 0.05, missing + 0.05
+            if missing > KNOWN_DIVERGENCE:
+                _describe_commoner(grid, missing)
             grids.append(grid)
             logs.append(_log_mass(grid))
             if logs[-1] < max(logs[3:]) - NEGLIGIBLE:
                 break
 
     total = np.logaddexp.reduce(logs)
+    # Outliers hide a few missing markers from the model that has none.
+    ranges = [(0, 2 * OUTLIERS)] * 4 + [
+        (max(m - 0.05, 2 * OUTLIERS), m + 0.05) for m in MISSING_PRIORS
+    ]
     absent, one_member, one_relative, *two = (
-        Cells(np.exp(grid[:, 0] - total), grid[:, 1:3], grid[:, 3:5], grid[:, 5:7])
-        for grid in grids
+        Cells(np.exp(g[:, 0] - total), g[:, 1:3], g[:, 3:5], g[:, 5:7], np.tile(its, (len(g), 1)))
+        for g, its in zip(grids, ranges, strict=False)
     )
     with_member, two_relatives = joined(*two[:2]), two[2:]
     return Posterior(
@@ -122,6 +134,23 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
         joined(one_relative, *two_relatives),
         _part(with_member, KNOWN_DIVERGENCE, MAX_DIVERGENCE),
     )
+
+
+def _misfit(data: Data, grid: Reals) -> float:
+    """The share of the markers that the likeliest box can explain only as outliers."""
+    start, end = np.arcsin(np.sqrt(grid[np.argmax(grid[:, 0]), 3:5]))
+    best = np.maximum(
+        pair_likelihoods(data, (start, end), 1), pair_likelihoods(data, (0.0, 0.0), 1)
+    )
+    return float(np.average(best[0] < 2 * data.outlier, weights=data.weights))
+
+
+def _describe_commoner(grid: Reals, missing: float) -> None:
+    """Give two relatives the divergence of the commoner. The nearer lacks only the `missing`."""
+    further_is_commoner = grid[:, 3:5].sum(axis=1) > 2 * grid[:, 1:3].sum(axis=1)
+    lacking = missing + (1 - missing) * grid[:, 5:7] * further_is_commoner[:, None]
+    grid[:, 5:7] = (lacking + np.array([-0.05, 0.05])).clip(max=MAX_DIVERGENCE)
+    grid[:, 5] = grid[:, 5].clip(max=MAX_DIVERGENCE - 0.05)
 
 
 def joined(*parts: Cells) -> Cells:
@@ -137,4 +166,6 @@ def _part(cells: Cells, least: float, most: float) -> Cells:
     cut = cells.divergence.clip(least, most)
     share = (cut[:, 1] - cut[:, 0]) / (cells.divergence[:, 1] - cells.divergence[:, 0])
     kept = np.flatnonzero(share)
-    return Cells((cells.mass * share)[kept], cells.lower[kept], cells.upper[kept], cut[kept])
+    return Cells(
+        *(column[kept] for column in cells._replace(mass=cells.mass * share, divergence=cut))
+    )

@@ -23,6 +23,8 @@ class CoreRules:
     """A core site lacks a call in at most this share of the genomes."""
     max_missing_sites: Share = 0.1
     """A genome lacks a call at no more than this share of the core sites."""
+    max_mixed_sites: int = 100
+    """Reads are a mixture of strains if this many variable sites, beyond chance, are left open."""
     dereplicate_below: int = 0
     """Of genomes that are linked by fewer SNVs than this, only one is used."""
 
@@ -85,6 +87,8 @@ def align_core(
         for name, genome in genomes.items()
         if (called := called_fraction(genome, len(reference))) < rules.min_called
     }
+    usable = {name: genome for name, genome in genomes.items() if name not in left_out}
+    left_out |= _mixtures(reference, usable, repeats.keys() & usable.keys(), rules)
     while True:
         kept = {name: genome for name, genome in genomes.items() if name not in left_out}
         voters = [runs for name, runs in repeats.items() if name in kept]
@@ -98,18 +102,51 @@ def align_core(
             break
         left_out |= poor
 
-    differs = np.zeros(len(reference), bool)
-    for genome in kept.values():
-        differs[snv_sites(genome)] = True
-    sites = np.flatnonzero(differs & core)
-    seen = np.zeros(len(sites), np.uint8)
-    for genome in kept.values():
-        seen |= (1 << _alleles_at(sites, reference, genome)) & 0b1111
-    sites = sites[np.bitwise_count(seen) > 1]
+    sites = _variable_sites(reference, kept.values(), core)
     alleles = np.empty((len(kept), len(sites)), np.uint8)
     for row, genome in zip(alleles, kept.values(), strict=True):
         row[:] = _alleles_at(sites, reference, genome)
     return CoreAlignment(tuple(kept), sites, alleles, int(core.sum()), left_out)
+
+
+def _variable_sites(
+    reference: Codes, genomes: Collection[Differences], among: NDArray[np.bool_]
+) -> Integers:
+    differs = np.zeros(len(reference), bool)
+    for genome in genomes:
+        differs[snv_sites(genome)] = True
+    sites = np.flatnonzero(differs & among)
+    seen = np.zeros(len(sites), np.uint8)
+    for genome in genomes:
+        seen |= (1 << _alleles_at(sites, reference, genome)) & 0b1111
+    return sites[np.bitwise_count(seen) > 1]
+
+
+def _mixtures(
+    reference: Codes,
+    genomes: Mapping[str, Differences],
+    from_reads: Collection[str],
+    rules: CoreRules,
+) -> dict[str, str]:
+    """A mixture has no call at just the sites where its strains differ, and calls on either side.
+
+    Those are too few to fail the other rules, yet they are the markers of both strains' clades.
+    """
+    if not from_reads:
+        return {}
+    missing = tally_runs(len(reference), map(uncalled, genomes.values()))
+    common = missing <= max(rules.max_missing_genomes * len(genomes), 2)
+    sites = _variable_sites(reference, genomes.values(), common)
+    found = {}
+    for name in sorted(from_reads):
+        starts, lengths = uncalled(genomes[name])
+        lone = starts[(lengths == 1) & common[starts]]
+        count, by_chance = np.isin(lone, sites).sum(), len(lone) * len(sites) / max(common.sum(), 1)
+        if count > 3 * by_chance + rules.max_mixed_sites:
+            found[name] = (
+                f"its reads disagree at {count:,} sites that tell isolates apart; is it a mixture?"
+            )
+    return found
 
 
 def _core(

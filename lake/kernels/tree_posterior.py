@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lake.kernels.clade_posterior import KNOWN_DIVERGENCE, MAX_DIVERGENCE, Cells, Posterior
+from lake.kernels.clade_posterior import KNOWN_DIVERGENCE, MAX_DIVERGENCE, Cells, Posterior, joined
 from lake.kernels.frequency_grids import STEPS, box_weights, likelihood
 from lake.kernels.sequences import Integers, Reals
 
@@ -31,6 +31,8 @@ STRAYS, STRAY_SHARE = 0.4, 0.12
 tree, and the mean of the exponential prior on how many."""
 ACROSS_ROOT = 0.2
 """The odds of a relative, for a clade that shares its sites with one across the root."""
+LOSSES = 5e-5
+"""How often a member has lost so many markers that only its descendants' markers give it away."""
 MISLEADING = 1e-5
 """How often a clade's markers say nothing true. It settles evidence that fits no tree."""
 
@@ -108,11 +110,17 @@ class _Branch:
             between = mirrored & (cells.divergence.mean(axis=1) < 1 - KNOWN_DIVERGENCE)
             its[between] += ACROSS_ROOT
             uncounted[between] = its[between]
-        lone, beside = self.relative.mass * odds[0], self.both.mass * odds[1]
+        beside_stray = self.both._replace(
+            mass=self.both.mass * (odds[1] - self.uncounted[1]),
+            upper=self.both.lower,
+            divergence=self.both.missing,
+        )
+        thinned = self.relative._replace(mass=LOSSES * self.relative.mass)
+        self.members = joined(self.members, beside_stray, thinned)
         self.plain = likelihood(self.members.upper, self.members.mass) + MISLEADING
         """The likelihood of each abundance of members, if the branch has no strain of its own."""
-        self.plain += likelihood(self.both.lower, beside)
-        self.plain[0] += absent.mass.sum() + lone.sum()
+        self.plain += likelihood(self.both.lower, self.both.mass * self.uncounted[1])
+        self.plain[0] += absent.mass.sum() + self.relative.mass @ odds[0]
 
     def up(self, inside: Reals) -> Reals:
         beside = self.both.mass * box_weights(self.both.lower, inside) / 2

@@ -14,8 +14,8 @@ from lake.plots.style import GREY, INK, colours, new_figure, open_frame
 Curves = Mapping[str, tuple[Reals, Reals]]
 """The edges of bins, and the probability in each, by what the curve is of."""
 
-MEMBERS, RELATIVE = "the clade", "a novel relative"
-_COLOUR = colours([MEMBERS, RELATIVE])
+MEMBERS, RELATIVE, EITHER = "the clade", "a novel relative", "the strain, by the published model"
+_COLOUR = colours([MEMBERS, RELATIVE, EITHER])
 _MOST_BARS = 600
 
 
@@ -52,7 +52,7 @@ def draw_evidence(
 def _draw_curves(axes: Axes, curves: Curves, quantity: str) -> None:
     """Each curve's area is its probability."""
     for name, (edges, mass) in curves.items():
-        label = f"{name}: {mass.sum():.0%}"
+        label = name if name == EITHER else f"{name}: {mass.sum():.0%}"
         axes.stairs(
             mass / np.diff(edges), edges, fill=True, alpha=0.75, color=_COLOUR[name], label=label
         )
@@ -61,4 +61,4 @@ def _draw_curves(axes: Axes, curves: Curves, quantity: str) -> None:
     if curves:
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize=8)
     else:
-        axes.text(0.5, 0.5, "No posterior", ha="center", transform=axes.transAxes)
+        axes.text(0.5, 0.5, "None from this model", ha="center", transform=axes.transAxes)

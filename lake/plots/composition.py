@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,7 +49,12 @@ def draw_composition(
     axes.vlines(bounds[:-1], 0, 1, color="white", linewidth=3 if count < 500 else 1)
     top = axes.secondary_xaxis("top")
     names = [f"{plain(cohort)} ({size:,})" for cohort, size in zip(cohorts, sizes, strict=True)]
-    top.set_xticks(bounds - sizes / 2, names, rotation=90 if len(names) > 4 else 0, size=8)
+    # At this size, about 14 letters fit in an inch.
+    room = 14 * (figure.get_figwidth() - 2.5) * sizes / count
+    crowded = len(names) > 1 and any(map(operator.gt, map(len, names), room))
+    top.set_xticks(bounds - sizes / 2, names, rotation=90 if crowded else 0, size=8)
+    if crowded:
+        figure.set_figheight(5 + max(map(len, names)) / 14)
     top.tick_params(length=0)
     top.spines["top"].set_visible(False)
     open_frame(axes)

@@ -179,3 +179,30 @@ def test_reads_are_fetched_once_and_only_a_groups_pileups_follow_it(
         assert opened.refresh(scheduler=scheduler).done == {"pileup": 2}
         assert rows(opened, depth)[0][0] == pytest.approx(2, abs=0.2)
         server.shutdown()
+
+
+def test_a_reference_leaves_its_group_with_its_isolates(genus, scheduler, tmp_path):
+    opened = lake.open(tmp_path / "lake")
+    of_y = write_genome(tmp_path / "y_type.fa", genus.genomes["y"])
+    opened.add_reference("x", genus.fasta["x"], genus.isolates[:12], outgroups=of_y, group="g")
+    opened.add_reference("y", genus.fasta["y"], group="g")
+    opened.refresh(scheduler=scheduler)
+    everyone = (
+        "select reference, clade, list(genome order by genome) from clade_members group by all"
+    )
+    before = sorted(rows(opened, everyone))
+    assert [(reference, len(genomes)) for reference, _, genomes in before] == [
+        (name, 3) for name in "xxyy"
+    ]
+    assert [record["genome"] for record in opened.status().left_out] == ["y_type"]
+
+    opened.config("clades.max_outgroups", 1)
+    opened.add_reference("y", group="")
+    assert not opened.refresh(scheduler=scheduler).failed
+    assert sorted(rows(opened, everyone)) == before
+
+    reads = genus.reads(tmp_path / "more", y1=1)
+    opened.add_reference("y", assemblies=reads)
+    reads[0].unlink()
+    with pytest.raises(lake.InputError, match="is gone, and a new group needs the reads"):
+        opened.add_reference("y", group="g")

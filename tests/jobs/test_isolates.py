@@ -37,6 +37,7 @@ def test_assemblies_fastq_and_bam_mix(species, minimap2, scheduler, tmp_path):
     aligned = [minimap2, "-ax", "sr", "-o", tmp_path / "b1.sam", species.fasta]
     subprocess.run([*aligned, *reads("b1", copied["b"], 40)], check=True, capture_output=True)
     shallow = reads("shallow", a, 5)
+    mixed = species.reads(tmp_path / "mixed", a=18, c=12)
     (tmp_path / "isolates.csv").write_text(
         "Genome,Assembly,fastq_1,fastq_2,BAM\n"
         f"a2,,{a2[0].name},{a2[1].name},\nb1,NA,,,b1.sam\nb2,{species.isolates['b'][1]},,,\n"
@@ -44,16 +45,16 @@ def test_assemblies_fastq_and_bam_mix(species, minimap2, scheduler, tmp_path):
     others = [species.isolates["a"][2], species.isolates["b"][2], *species.isolates["c"]]
     opened = lake.open(tmp_path / "lake")
     opened.add_reference(
-        "sp", species.fasta, [*a1, *shallow, *others], isolates=tmp_path / "isolates.csv"
+        "sp", species.fasta, [*a1, *shallow, *mixed, *others], isolates=tmp_path / "isolates.csv"
     )
     assert not opened.refresh(scheduler=scheduler).failed
 
     assert sorted(map(sorted, clade_members(opened).values())) == sorted(
         map(sorted, clade_members(from_assemblies).values())
     )
-    assert opened.status().left_out == [
-        {"reference": "sp", "genome": "shallow", "reason": "its median depth is 5, under 8"}
-    ]
+    left_out = {record["genome"]: record["reason"] for record in opened.status().left_out}
+    assert left_out.pop("mixed").endswith("is it a mixture?")
+    assert left_out == {"shallow": "its median depth is 5, under 8"}
     for genome in ("a3", "b3"):
         found, expected = markers_of(opened, genome), markers_of(from_assemblies, genome)
         assert not any(5300 < site < 7700 for site, _ in found)
@@ -86,6 +87,9 @@ def test_sites_that_an_outgroup_aligns_to_are_no_markers(species, scheduler, tmp
     assert len(lost) > 20
     assert rows(opened, "select genome from isolate_quality where outgroup") == [("other",)]
     assert not opened.status().left_out
+    opened.remove("isolate", "other")
+    opened.refresh(scheduler=scheduler)
+    assert markers_of(opened, "a1") == before
 
 
 def test_near_copies_are_dereplicated_on_request(species, scheduler, tmp_path):
@@ -142,3 +146,31 @@ def test_bad_isolates_are_refused(species, tmp_path, sheet, message):
             "sp", species.fasta, isolates=tmp_path / "isolates.csv"
         )
     assert not (tmp_path / "lake").exists()
+
+
+def test_names_follow_the_lineages_of_isolates_that_came_as_reads(species, scheduler, tmp_path):
+    def write(folder, lineage_of):
+        folder.mkdir(exist_ok=True)
+        return [
+            path
+            for name, lineage in lineage_of.items()
+            for n in range(3)
+            for path in species.reads(folder / f"{name}{n}", seed=n, **{lineage: 25})
+        ]
+
+    opened = lake.open(tmp_path / "lake")
+    opened.add_reference("sp", species.fasta, write(tmp_path / "old", {"p": "a", "q": "b"}))
+    opened.refresh(scheduler=scheduler)
+    before = clade_members(opened)
+    assert len(before) == 2
+    opened.add_reference(
+        "sp", assemblies=write(tmp_path / "new", {"p": "a", "q": "b"}), replace=True
+    )
+    opened.refresh(scheduler=scheduler)
+    assert clade_members(opened) == before
+
+    write(tmp_path / "new", {"p": "b", "q": "a"})  # A mix-up is corrected in place.
+    opened.refresh(scheduler=scheduler)
+    after = clade_members(opened)
+    assert len(after) == 2
+    assert all(after.get(name) != members for name, members in before.items())

@@ -97,6 +97,7 @@ def test_frequencies_are_exported_as_phlame_writes_them(imported, strainlake, tm
     assert found.keys() == MAJOR.keys()
     assert found["T1"] == [0, -1, -1]
     assert found["T2"] == pytest.approx([0, 0.445, 0], abs=0.05)
+    assert found["ocular"][1] < 0.03
     assert found["LGV"] == pytest.approx([0.3, 0, 1], abs=0.03)
     assert len(imported.export_frequencies(tmp_path)[0].read_text().splitlines()) == 8
 
@@ -192,6 +193,48 @@ def test_a_clade_can_be_forced_in_and_named(species, scheduler, tmp_path):
     opened.add_level("few", clades=["twig"])
     assert not opened.refresh(scheduler=scheduler).failed
     assert level(opened, "few") == {"twig": labels["twig"]}
+
+    opened.add_clades(clades={"sprig": "twig"})
+    assert not opened.refresh(scheduler=scheduler).failed
+    assert dict(rows(opened, "select label, clade from clades"))["sprig"] == labels["twig"]
+
+
+def test_labels_stay_distinct_and_a_level_that_lost_a_clade_is_stale(
+    species, scheduler, tmp_path, caplog
+):
+    opened = species.lake(tmp_path / "lake", "abc")
+    opened.add_samples("c", species.reads(tmp_path / "s", a=3, c=3))
+    opened.refresh(scheduler=scheduler)
+    clade = {
+        min(members)[0]: name for name, members in clade_members(opened).items() if len(members) < 5
+    }
+    opened.add_level("one/1%", clades={"1": clade["a"], "2": clade["c"]})
+    opened.add_level("two", clades={"1": clade["c"]})
+    opened.add_clades(clades={"first": clade["b"], clade["b"]: clade["a"], "third": clade["c"]})
+    opened.refresh(scheduler=scheduler)
+    labels = dict(rows(opened, "select clade, label from clades"))
+    assert [labels[clade[name]] for name in "abc"] == [clade["a"], "first", "third"]
+    assert "the name of another clade" in caplog.text
+
+    opened.config("clades.min_genomes", 4)
+    assert list(opened.refresh(scheduler=scheduler).failed) == [("level", "sp/one%2F1%25")]
+    stale = dict(rows(opened, "select distinct level, stale from clade_composition"))
+    assert stale == {"default": False, "one/1%": True, "two": False}
+    assert "no use for the label 'first'" in caplog.text
+    assert dict(rows(opened, "select clade, label from clades"))[clade["c"]] == "third"
+    caplog.clear()
+    opened.export_frequencies(tmp_path / "all")
+    assert "stale" not in caplog.text
+    opened.plot_composition(level="one/1%")
+    assert "The results of 's' are stale" in caplog.text
+
+    with pytest.raises(lake.InputError, match="no label named 'two'"):
+        opened.remove("label", "two")
+    opened.remove("level", "one/1%")
+    opened.remove("label", ["first", "third"])
+    assert not opened.refresh(scheduler=scheduler).failed
+    assert set(rows(opened, "select level from levels")) == {("default",), ("two",)}
+    assert dict(rows(opened, "select clade, label from clades"))[clade["c"]] == "1"
 
 
 def test_settings(species, strainlake, scheduler, tmp_path):

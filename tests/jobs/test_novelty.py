@@ -28,7 +28,7 @@ def test_a_recurring_relative_is_a_peak_and_its_samples_are_ranked(scheduler, tm
     samples = [
         *(("one", f"r{n}", f"P{n}", 0.4 + n / 100, 0.3 + n / 10, 20) for n in range(3)),
         ("two", "r0", "P0", 0.4, 0.9, 20),
-        *(("one", f"visit{n}", "same", 0.75, 0.4, 20) for n in range(3)),
+        *(("one", f"visit{n}", "same", 0.54, 0.4, 20) for n in range(5)),
         ("one", "member", "P8", 0, 0.5, 20),
         ("one", "shallow", "P9", 0.4, 0.5, 0.1),
     ]
@@ -67,5 +67,5 @@ def test_a_recurring_relative_is_a_peak_and_its_samples_are_ranked(scheduler, tm
     found = rows(opened, best)
     assert (found[0], found[-1]) == (("one", "r2", 1, 4), ("two", "r0", 1, 4))
     assert {name: peak for _, name, _, peak in found if name[0] != "r"} == dict.fromkeys(
-        ["visit0", "visit1", "visit2"]
+        f"visit{n}" for n in range(5)
     )

@@ -79,7 +79,7 @@ def test_a_relative_does_not_hide_what_a_nearer_strain_lacks(depth, lacking, sta
         assert (found.abundance, found.novel_abundance) == pytest.approx((0.3, 0.6), abs=0.03)
     else:
         assert found.novel_abundance == pytest.approx(0.9, abs=0.03)
-        assert lacking - 0.1 < found.divergence < 0.7  # Between the two relatives' own.
+        assert found.divergence_low < 0.7 < found.divergence_high  # The commoner one's.
 
 
 def test_deep_but_patchy_coverage_is_called():
@@ -103,6 +103,7 @@ def test_a_few_markers_on_an_unrelated_strain_are_no_call():
 def test_a_read_or_two_is_too_little(depth, share):
     found = call(simulate(depth, clade=share))
     assert (found.status, found.abundance) == ("low_coverage", 0)
+    assert found.abundance_high == 1
 
 
 def test_in_shallow_reads_only_their_places_tell_imported_markers_from_a_rare_member():

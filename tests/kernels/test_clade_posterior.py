@@ -95,8 +95,15 @@ def plain_posterior(evidence, log_mosaic):
         for missing, prior in model.MISSING_PRIORS.items():
             log, _ = explain(coarse, coarse, either, prior * pair_prior / len(either), missing)
             if missing > model.KNOWN_DIVERGENCE:
-                spread = logsumexp(log, axis=2, keepdims=True) + np.full(20, np.log(1 / 20))
-                relatives.append((spread, (coarse, coarse, missing + middles(-0.05, 0.05, 20))))
+                further = (coarse[None, :] > 2 * coarse[:, None])[..., None]
+                for part, lacking in ((~further, 0 * either), (further, either)):
+                    for shift in middles(-0.05, 0.05, 10):
+                        shown = np.minimum(
+                            missing + (1 - missing) * lacking + shift, model.MAX_DIVERGENCE
+                        )
+                        relatives.append(
+                            (np.where(part, log - np.log(10), -np.inf), (coarse, coarse, shown))
+                        )
                 continue
             near = either < model.KNOWN_DIVERGENCE
             clade.append((log[..., near], (coarse, coarse, either[near])))

@@ -82,6 +82,7 @@ def plain_marginals(nesting, evidence, steps):
         alone = (
             likelihood(members.upper, members.mass) + both.mass * model._stray_odds(both) @ lower
         )
+        alone += model.LOSSES * likelihood(relative.upper, relative.mass)
         alone[0] = absent.mass.sum() + relative.mass @ model._stray_odds(relative)
         table = with_relative + np.diag(alone + model.MISLEADING)
         weight = weight * table[inside[clade], entering[clade]]
@@ -190,3 +191,20 @@ def test_counts_that_fit_no_tree_still_give_calls_that_do(seed, count, depth):
         if call:
             assert 0 <= call.abundance_low <= call.abundance <= call.abundance_high <= 1
             assert (call.abundance > 0) == (call.status == "present")
+
+
+def test_without_reads_nothing_is_ruled_out_however_many_clades_there_are():
+    barcodes = barcodes_of([None] * 100, 20, np.random.default_rng(0))
+    calls = calls_of(barcodes, np.zeros((2000, 4), int))
+    assert {(call.status, call.abundance_high) for call in calls} == {("low_coverage", 1)}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_clear_clade_is_present_though_recombination_has_thinned_its_parent(seed):
+    rng = np.random.default_rng(seed)
+    barcodes = barcodes_of([None, 0, 0, None], 400, rng)
+    counts = sample(barcodes, [(1, 0, 1)], 30, rng)
+    counts[rng.permutation(barcodes.places[0])[:120]] = 30, 0, 0, 0
+    parent, clade, *_ = calls_of(barcodes, counts)
+    assert min(parent.probability, clade.probability, clade.abundance) > 0.97
+    assert parent.divergence == pytest.approx(0.3, abs=0.03)
