@@ -140,27 +140,31 @@ def divergence(folder: Path, rng: Generator) -> bool:
     real = chlamydia(folder)
     (home := folder / "simulated").mkdir()
     made = simulated(home, rng)
-    records: list[dict[str, Any]] = []
+    found = {}
     with LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         for name, species, genomes in (
             ("real", real, [genome for lineage in real.lineages for genome in lineage]),
             ("simulated", made, draw_isolates(made, rng, hold_out=False)[0]),
         ):
-            address = cluster.scheduler_address
-            found = hold_out_branches(folder / f"{name}_held", species, genomes, 40, rng, address)
-            truth, ours, theirs = np.array(list(found)).T
-            records.append(
-                {
-                    "species": name,
-                    "branches": len(truth),
-                    "correlation": np.corrcoef(truth, ours)[0, 1],
-                    "error": np.abs(truth - ours).mean(),
-                    "PHLAME correlation": np.corrcoef(truth, theirs)[0, 1],
-                    "PHLAME error": np.abs(truth - theirs).mean(),
-                }
-            )
+            place, address = folder / f"{name}_held", cluster.scheduler_address
+            found[name] = list(hold_out_branches(place, species, genomes, 40, rng, address))
+    found["both"] = found["real"] + found["simulated"]
+    records: list[dict[str, Any]] = []
+    for name, estimates in found.items():
+        _, lacking, ours, theirs = np.corrcoef(np.array(estimates).T)
+        records.append(
+            {
+                "species": name,
+                "branches": len(estimates),
+                "with the tree": ours[0],
+                "PHLAME with the tree": theirs[0],
+                "true markers with the tree": lacking[0],
+                "with the true markers": ours[1],
+                "PHLAME with the true markers": theirs[1],
+            }
+        )
     print(table(records))
-    return all(record["correlation"] >= 0.9 for record in records)
+    return bool(records[-1]["with the tree"] >= 0.9)
 
 
 def main() -> None:

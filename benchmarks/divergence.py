@@ -12,6 +12,7 @@ from numpy.random import Generator
 import lake
 from benchmarks.mixtures import database_of, phlame_calls, write_bam, write_classifier
 from benchmarks.species import Species
+from benchmarks.trials import carried_shares
 from lake.formats.trees import format_newick, parse_tree
 from lake.kernels.phylogeny import prune
 
@@ -22,6 +23,8 @@ class Estimate(NamedTuple):
     """A tool that sees too little of a clade to give a divergence is taken to say 1."""
 
     truth: float
+    lacking: float
+    """The share of the markers that the genome truly lacks, which is all that reads can show."""
     ours: float
     theirs: float
 
@@ -56,7 +59,8 @@ def hold_out_branches(
         # Isolates that a given tree lacks are left out of the database.
         (folder / "tree.nwk").write_text(format_newick(prune(tree, set(names) - set(gone))))
         opened.add_reference("species", tree=folder / "tree.nwk")
-        genome = species.genomes[str(rng.choice(gone))]
+        held_genome = str(rng.choice(gone))
+        genome = species.genomes[held_genome]
         bam = write_bam(folder / "held.bam", species.reference, {genome: _DEPTH}, int(number) + 1)
         opened.add_samples("held", bam)
         if failed := opened.refresh(scheduler=scheduler, progress=False).failed:
@@ -67,4 +71,10 @@ def hold_out_branches(
             classifier = write_classifier(folder / "db.classifier", database, [clade])
             _, theirs = phlame_calls(bam, classifier, species.reference)[clade]
             truth = tree.length[sister] / tree.length[[node, sister]].sum()
-            yield Estimate(truth, 1 if ours is None else ours, 1 if theirs < 0 else theirs)
+            lacking = (
+                1
+                - carried_shares(
+                    species, held_genome, {clade: database[clade]._replace(parent=None)}
+                )[clade]
+            )
+            yield Estimate(truth, lacking, 1 if ours is None else ours, 1 if theirs < 0 else theirs)

@@ -97,7 +97,7 @@ def truths(trial: Trial) -> Iterator[dict[str, tuple[float, float]]]:
     """For each mixture and clade: the share of its members, and that of strains between."""
     database = database_of(trial.lake)
     for mixture in trial.mixtures:
-        carried = {g: _carried(trial.species, g, database) for g in mixture.shares}
+        carried = {g: carried_shares(trial.species, g, database) for g in mixture.shares}
         yield {
             clade: (
                 sum(s for g, s in mixture.shares.items() if carried[g][clade] >= MEMBER),
@@ -107,7 +107,9 @@ def truths(trial: Trial) -> Iterator[dict[str, tuple[float, float]]]:
         }
 
 
-def _carried(species: Species, genome: str, database: Mapping[str, Markers]) -> dict[str, float]:
+def carried_shares(
+    species: Species, genome: str, database: Mapping[str, Markers]
+) -> dict[str, float]:
     """The share of each clade's markers that a genome has. A member is one of its ancestors too."""
     calls, shares = species.alleles(genome), {}
     for clade, markers in database.items():

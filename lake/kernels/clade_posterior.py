@@ -41,8 +41,9 @@ With MISSING_PRIORS, they sum to roughly 1 within each of the four explanations 
 """
 MISSING_PRIORS = {0.05: 0.2} | {tenths / 10 + 0.05: 0.05 for tenths in range(1, 9)}
 """Of two strains that both lack a share of the markers, by the middle of each tenth."""
-MOSAIC_PRIOR = 0.1
-"""Of a strain from elsewhere that has imported tracts. The clade is then absent."""
+MOSAIC_PRIOR = 0.15
+"""Of one strain whose markers lie in a few tracts."""
+MOSAIC_TILT = 6.0
 TWO_STRAINS_SEEN = 0.25
 """`missing` is integrated only if two strains are this probable without it."""
 MISFIT = 0.05
@@ -103,8 +104,7 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
     ]
     for grid, prior in zip(grids, PRIORS, strict=True):
         grid[:, 0] += math.log(prior)
-    mosaic = math.log(MOSAIC_PRIOR) + log_mosaic_likelihood(data, evidence.tracts)
-    grids[0] = np.vstack([grids[0], [mosaic, 0, 0, 0, 0, 0, 0]])
+    _add_mosaic(grids[2], math.log(MOSAIC_PRIOR) + log_mosaic_likelihood(data, evidence.tracts))
     logs = list(map(_log_mass, grids))
     shares = np.exp(logs - np.logaddexp.reduce(logs))
     if shares[3] > TWO_STRAINS_SEEN or (shares[2] > 0.5 and _misfit(data, grids[2]) > MISFIT):
@@ -134,6 +134,15 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
         joined(one_relative, *two_relatives),
         _part(with_member, KNOWN_DIVERGENCE, MAX_DIVERGENCE),
     )
+
+
+def _add_mosaic(grid: Reals, log_mass: float) -> None:
+    """A mosaic is one more way to lack most markers. The tree judges whether it is a relative.
+
+    Its mass is shared among the one-relative boxes, and most among those that lack the most.
+    """
+    tilted = grid[:, 0] + MOSAIC_TILT * grid[:, 5:7].mean(axis=1)
+    grid[:, 0] = np.logaddexp(grid[:, 0], log_mass + tilted - np.logaddexp.reduce(tilted))
 
 
 def _misfit(data: Data, grid: Reals) -> float:

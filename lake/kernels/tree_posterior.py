@@ -31,8 +31,9 @@ STRAYS, STRAY_SHARE = 0.4, 0.12
 tree, and the mean of the exponential prior on how many."""
 ACROSS_ROOT = 0.2
 """The odds of a relative, for a clade that shares its sites with one across the root."""
-LOSSES = 5e-5
-"""How often a member has lost so many markers that only its descendants' markers give it away."""
+LOSSES, LOSS_SHARE = 0.15, 0.06
+"""The odds that recombination has left a member with just too few markers to pass for one, and
+the further share that makes that e times rarer. Only descendants' markers give such a one away."""
 MISLEADING = 1e-5
 """How often a clade's markers say nothing true. It settles evidence that fits no tree."""
 
@@ -115,7 +116,9 @@ class _Branch:
             upper=self.both.lower,
             divergence=self.both.missing,
         )
-        thinned = self.relative._replace(mass=LOSSES * self.relative.mass)
+        # Across the root, what one side loses the other gains, and that is counted already.
+        losses = _loss_odds(self.relative) * (ACROSS_ROOT if mirrored else 1)
+        thinned = self.relative._replace(mass=self.relative.mass * losses)
         self.members = joined(self.members, beside_stray, thinned)
         self.plain = likelihood(self.members.upper, self.members.mass) + MISLEADING
         """The likelihood of each abundance of members, if the branch has no strain of its own."""
@@ -156,6 +159,11 @@ def _stray_odds(cells: Cells) -> Reals:
     share = MAX_DIVERGENCE - cells.divergence.mean(axis=1)
     flat = 1 / (MAX_DIVERGENCE - KNOWN_DIVERGENCE)
     return np.asarray(STRAYS * np.exp(-share / STRAY_SHARE) / STRAY_SHARE / flat)
+
+
+def _loss_odds(cells: Cells) -> Reals:
+    excess = cells.divergence.mean(axis=1) - KNOWN_DIVERGENCE
+    return np.asarray(LOSSES * np.exp(-excess / LOSS_SHARE))
 
 
 def _pruned(cells: Cells) -> Cells:

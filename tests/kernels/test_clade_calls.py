@@ -107,9 +107,13 @@ def test_a_read_or_two_is_too_little(depth, share):
 
 
 def test_in_shallow_reads_only_their_places_tell_imported_markers_from_a_rare_member():
-    counts = simulate(1, relative=0.5, divergence=0.8)
-    assert call(counts, order=np.arange(MARKERS)).status == "absent"
-    assert call(counts).status != "absent"
+    counts = simulate(0.3, relative=0.5, divergence=0.8)
+    assert call(counts, order=np.arange(MARKERS)).probability < 0.01 < call(counts).probability
+
+
+def test_a_relative_whose_markers_lie_in_tracts_is_still_a_relative():
+    found = call(simulate(10, relative=0.9, divergence=0.6), order=np.arange(MARKERS))
+    assert (found.status, found.divergence) == ("novel", pytest.approx(0.6, abs=0.03))
 
 
 @pytest.mark.parametrize(("depth", "foreign"), [(0, 300), (0, 3), (0.25, 4), (2, 5), (8, 6)])

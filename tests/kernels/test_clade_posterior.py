@@ -71,10 +71,7 @@ def plain_posterior(evidence, log_mosaic):
     known = model.KNOWN_DIVERGENCE / model.MAX_DIVERGENCE
     none, one, relative, two = model.PRIORS
     explanations = [
-        [
-            explain(zero, np.sin(middles(0, floor, 200)) ** 2, zero, none / 200),
-            (np.full((1, 1, 1), log_mosaic + np.log(model.MOSAIC_PRIOR)), (zero, zero, zero)),
-        ],
+        [explain(zero, np.sin(middles(0, floor, 200)) ** 2, zero, none / 200)],
         [
             explain(zero, fine, member, one * member_prior / member_prior.sum() / len(fine)),
             explain(coarse, coarse, member, two * known * pair_prior / len(member)),
@@ -90,6 +87,11 @@ def plain_posterior(evidence, log_mosaic):
         return log_mass([grid for grids in explanations for grid in grids])
 
     _, clade, relatives, both = explanations
+    lone = relatives[0][0]
+    tilted = lone + model.MOSAIC_TILT * novel
+    lone[:] = np.logaddexp(
+        lone, np.log(model.MOSAIC_PRIOR) + log_mosaic + tilted - logsumexp(tilted)
+    )
     if log_mass([clade[1], both[0]]) - log_total() > np.log(model.TWO_STRAINS_SEEN):
         either = middles(0, model.MAX_DIVERGENCE, 57)
         for missing, prior in model.MISSING_PRIORS.items():
@@ -97,12 +99,11 @@ def plain_posterior(evidence, log_mosaic):
             if missing > model.KNOWN_DIVERGENCE:
                 further = (coarse[None, :] > 2 * coarse[:, None])[..., None]
                 for part, lacking in ((~further, 0 * either), (further, either)):
+                    mass = logsumexp(log, axis=0, b=part / 10, keepdims=True)
                     for shift in middles(-0.05, 0.05, 10):
-                        shown = np.minimum(
-                            missing + (1 - missing) * lacking + shift, model.MAX_DIVERGENCE
-                        )
+                        shown = missing + (1 - missing) * lacking + shift
                         relatives.append(
-                            (np.where(part, log - np.log(10), -np.inf), (coarse, coarse, shown))
+                            (mass, (zero, coarse, shown.clip(0, model.MAX_DIVERGENCE)))
                         )
                 continue
             near = either < model.KNOWN_DIVERGENCE

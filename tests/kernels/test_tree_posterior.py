@@ -82,7 +82,7 @@ def plain_marginals(nesting, evidence, steps):
         alone = (
             likelihood(members.upper, members.mass) + both.mass * model._stray_odds(both) @ lower
         )
-        alone += model.LOSSES * likelihood(relative.upper, relative.mass)
+        alone += likelihood(relative.upper, relative.mass * model._loss_odds(relative))
         alone[0] = absent.mass.sum() + relative.mass @ model._stray_odds(relative)
         table = with_relative + np.diag(alone + model.MISLEADING)
         weight = weight * table[inside[clade], entering[clade]]
