@@ -28,6 +28,7 @@ from lake.kernels.marker_likelihood import (
     OUTLIERS,
     Data,
     integrate,
+    log_sum,
     pair_likelihoods,
     prepare,
 )
@@ -142,7 +143,7 @@ def _add_mosaic(grid: Reals, log_mass: float) -> None:
     Its mass is shared among the one-relative boxes, and most among those that lack the most.
     """
     tilted = grid[:, 0] + MOSAIC_TILT * grid[:, 5:7].mean(axis=1)
-    grid[:, 0] = np.logaddexp(grid[:, 0], log_mass + tilted - np.logaddexp.reduce(tilted))
+    grid[:, 0] = np.logaddexp(grid[:, 0], log_mass + tilted - log_sum(tilted))
 
 
 def _misfit(data: Data, grid: Reals) -> float:
@@ -167,7 +168,7 @@ def joined(*parts: Cells) -> Cells:
 
 
 def _log_mass(grid: Reals) -> float:
-    return float(np.logaddexp.reduce(grid[:, 0]))
+    return log_sum(grid[:, 0])
 
 
 def _part(cells: Cells, least: float, most: float) -> Cells:

@@ -67,12 +67,21 @@ def _ends(frequencies: Reals) -> tuple[float, float]:
 
 
 @njit(cache=True, nogil=True)
+def _repeats(ranges: Reals, box: int) -> bool:
+    """Neighbouring boxes mostly differ only in divergence, so their work is done once."""
+    return box > 0 and ranges[box, 0] == ranges[box - 1, 0] and ranges[box, 1] == ranges[box - 1, 1]
+
+
+@njit(cache=True, nogil=True)
 def _spread(ranges: Reals, mass: Reals) -> Reals:
-    cells = np.zeros(_CELLS)
-    for box in range(len(mass)):
-        start, end = _ends(ranges[box])
-        for cell in range(int(start), min(math.ceil(end), _CELLS)):
-            cells[cell] += mass[box] * (min(end, cell + 1) - max(start, cell)) / (end - start)
+    cells, total = np.zeros(_CELLS), 0.0
+    for box in range(len(mass) - 1, -1, -1):
+        total += mass[box]
+        if not _repeats(ranges, box):
+            start, end = _ends(ranges[box])
+            for cell in range(int(start), min(math.ceil(end), _CELLS)):
+                cells[cell] += total * (min(end, cell + 1) - max(start, cell)) / (end - start)
+            total = 0.0
     return cells
 
 
@@ -80,6 +89,9 @@ def _spread(ranges: Reals, mass: Reals) -> Reals:
 def _average(ranges: Reals, cells: Reals) -> Reals:
     means = np.zeros(len(ranges))
     for box in range(len(ranges)):
+        if _repeats(ranges, box):
+            means[box] = means[box - 1]
+            continue
         start, end = _ends(ranges[box])
         for cell in range(int(start), min(math.ceil(end), _CELLS)):
             means[box] += cells[cell] * (min(end, cell + 1) - max(start, cell)) / (end - start)

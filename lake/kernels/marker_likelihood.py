@@ -64,6 +64,12 @@ def pair_likelihoods(data: Data, angles: tuple[float, float], cells: int) -> Rea
     return np.asarray(_likelihoods(data, angles, cells, 1.0, np.zeros(len(data.weights))))
 
 
+def log_sum(logs: Reals) -> float:
+    """Several times faster than `np.logaddexp.reduce`."""
+    peak = float(logs.max(initial=-np.inf))
+    return peak + math.log(np.exp(logs - peak).sum()) if math.isfinite(peak) else peak
+
+
 def quantiles(ranges: Reals, mass: Reals, levels: Reals) -> Reals:
     """Quantiles of a mixture of uniform distributions over `ranges`, [cells, 2], within 0 to 1."""
     width = np.maximum(ranges[:, 1] - ranges[:, 0], 1e-12)
@@ -122,6 +128,8 @@ def integrate(
     constant = math.log(column_step * (row_step if two_strains else 1.0) / area)
     if most > least:
         constant -= math.log(-math.expm1(-rate * (most - least)) / rate if rate else most - least)
+    row_edges = np.sin(lower[0] + np.arange(rows + 1) * row_step) ** 2
+    column_edges = np.sin(upper[0] + np.arange(side + 1) * column_step) ** 2
     boxes = np.empty((rows * side * slices, 7))
     used = 0
     for row in range(rows):
@@ -138,8 +146,8 @@ def integrate(
                 box = boxes[used]
                 box[0] = share + _height(data.weights, low[row], high[column], rate, middle)
                 for edge in range(2):
-                    box[1 + edge] = math.sin(lower[0] + (row + edge) * row_step) ** 2
-                    box[3 + edge] = math.sin(upper[0] + (column + edge) * column_step) ** 2
+                    box[1 + edge] = row_edges[row + edge]
+                    box[3 + edge] = column_edges[column + edge]
                     box[5 + edge] = start + (piece + edge) * step
                 used += 1
     return boxes[:used]

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from lake.kernels.marker_evidence import Tracts
-from lake.kernels.marker_likelihood import Data, pair_likelihoods
+from lake.kernels.marker_likelihood import Data, log_sum, pair_likelihoods
 
 SHARES = (0.03, 0.06, 0.12, 0.24)
 """Of the tracts that are imported, all equally likely."""
@@ -26,8 +26,9 @@ def log_mosaic_likelihood(data: Data, tracts: Tracts) -> float:
     carrying = pair_likelihoods(data, (0.0, math.pi / 2), FREQUENCIES)
     ratios = np.log(1 - PURITY + PURITY * carrying / lacking)
     imported = np.add.reduceat(ratios[:, tracts.pairs] * tracts.weights, tracts.starts, axis=1)
+    larger = np.maximum(imported, 0)  # Taken out of each sum, so that neither term overflows.
     shares = np.array(SHARES)[:, None, None]
-    logs = np.logaddexp(np.log1p(-shares), np.log(shares) + imported).sum(axis=2)
-    return float(
-        np.log(lacking[0]) @ data.weights + np.logaddexp.reduce(logs, None) - math.log(logs.size)
-    )
+    logs = (
+        larger + np.log((1 - shares) * np.exp(-larger) + shares * np.exp(imported - larger))
+    ).sum(axis=2)
+    return float(np.log(lacking[0]) @ data.weights + log_sum(logs) - math.log(logs.size))
