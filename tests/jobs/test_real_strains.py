@@ -4,9 +4,14 @@ import csv
 import gzip
 from collections import defaultdict
 
+import numpy as np
 import pytest
 
 import lake
+from lake.formats.fasta import read_fasta
+from lake.jobs.demo.study import write_pairs
+from lake.kernels.sequences import Genome
+from lake.kernels.simulation import read_pairs
 from lake.store.schemas import TABLES
 from tests.small_species import clade_members, rows
 
@@ -123,3 +128,22 @@ def test_minio_and_a_running_cluster_give_the_same_rows(on_disk, add_inputs, buc
         assert rows(on_s3, query) == rows(on_disk, query), name
     assert rows(on_s3, "select count(*) from clade_calls") == [(7 * 9,)]
     assert not on_s3.refresh(scheduler=scheduler).done
+
+
+def test_a_real_clade_beside_a_real_novel_lineage(data, scheduler, tmp_path):
+    strains, rng = data / "strains", np.random.default_rng(1)
+    # T2-DK, T2-IaJ and LGV genomes, none of which is in the database.
+    shares = {"GCF_002088315": 0.1, "GCF_002776955": 0.6, "GCF_006508235": 0.3}
+    reads = []
+    for accession, share in shares.items():
+        genome = Genome.from_contigs(read_fasta(f"{strains}/genomes/{accession}.fna.gz")).codes
+        reads.append(read_pairs(rng, genome, round(20 * share * len(genome) / 300)))
+    opened = lake.open(tmp_path / "lake")
+    classifier = strains / "phlame/Ct.classifier"
+    opened.add_reference("ct", strains / "reference.fasta.gz", classifier=classifier)
+    opened.add_samples("c", write_pairs(tmp_path / "s", np.concatenate(reads)))
+    assert not opened.refresh(scheduler=scheduler).failed
+    query = "select abundance, novel_abundance from clade_calls where clade = 'C.1.2.2'"
+    (found,) = rows(opened, query)
+    print(found)
+    assert found == pytest.approx((0.1, 0.6), abs=0.03)
