@@ -10,7 +10,7 @@ from lake.jobs.engine.worker import Outcome
 from lake.store.location import Location
 from lake.store.schemas import FAILURES, SAMPLES
 from lake.store.snapshots import Store
-from tests.jobs.toy_stage import Rules, stage
+from tests.jobs.toy_stage import Rules, prepare_one_at_most, stage
 
 
 @pytest.fixture
@@ -78,6 +78,9 @@ def test_a_unit_that_kills_its_worker_fails_alone(store, run, scheduler):
         )
         try:
             result = run({"bad": "die"} | {str(number): "fine" for number in range(30)})
+            assert len(subjects_in(store)) == 30
+            # A bundle that is too much for a worker is done a unit at a time.
+            apart = run(dict.fromkeys("ab", "fine"), bundle=("one",), prepare=prepare_one_at_most)
         finally:
             usual = dask.config.get("distributed.scheduler.allowed-failures")
             client.run_on_scheduler(
@@ -85,7 +88,7 @@ def test_a_unit_that_kills_its_worker_fails_alone(store, run, scheduler):
             )
             client.wait_for_workers(2, timeout=60)
     assert list(result.failed) == [("toy", "c/bad")]
-    assert len(subjects_in(store)) == 30
+    assert (apart.done, apart.failed) == ({"toy": 2}, {})
 
 
 def test_batches_in_flight_are_bounded_and_results_are_committed_on_the_way(

@@ -30,10 +30,16 @@ def run(task):
     return {SAMPLES.name: [pa.table({"subject": [task.unit.inputs["subject"]]})]}
 
 
-def stage(subjects, settings=DEFAULTS, **options):
+def prepare_one_at_most(tasks):
+    if len(tasks) > 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def stage(subjects, settings=DEFAULTS, bundle=None, **options):
     """Give each named sample its subject."""
     units = [
-        Unit({"cohort": "c", "sample_id": n}, {"subject": s}, settings) for n, s in subjects.items()
+        Unit({"cohort": "c", "sample_id": n}, {"subject": s}, settings, bundle=bundle)
+        for n, s in subjects.items()
     ]
     options = {"version": 1, "batch_size": 4} | options
     return Stage(
