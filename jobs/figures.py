@@ -117,7 +117,7 @@ def clade_figure(
     abundance: Curves = {}
     divergence: Curves = {}
     if choice.model == "tree":
-        chances, members, lone, both = joint_posterior(barcodes.nesting, reads, error)[place]
+        chances, members, lone, both, _ = joint_posterior(barcodes.nesting, reads, error)[place]
         relatives = joined(lone, both._replace(upper=both.upper - both.lower[:, ::-1]))
         all_members = joined(members, both._replace(divergence=both.missing))
         on_grid = np.histogram(np.arange(0.5, STEPS) / STEPS, _EDGES, weights=chances[1:])[0]

@@ -22,6 +22,7 @@ _MEDIAN_AND_INTERVAL = np.array([0.5, 0.025, 0.975])
 # The range that each abundance on the grid stands for. The last is a sample of nothing else.
 _GRID = (np.arange(1, STEPS + 1)[:, None] + np.array([-0.5, 0.5])) / STEPS
 _GRID[-1] = 1
+_CLEAR_STRAY = 0.99
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _status(marginal: Marginal, reads: Reads, rules: CallRules) -> str:
 def _describe(
     status: str, marginal: Marginal, reads: Reads, error: float, rules: CallRules
 ) -> Call:
-    chances, members, relative, both = marginal
+    chances, members, relative, both, stray = marginal
     p_present = min(float(chances[1:].sum()), 1.0)
     abundance = low = high = novel = 0.0
     if status == "present":
@@ -155,6 +156,8 @@ def _describe(
     elif status == "low_coverage" and _seen_enough(reads, rules):
         alone = joined(members, relative)
         described = alone if alone.mass.sum() > 0.5 else None
+    elif status == "absent" and stray.mass.sum() + relative.mass.sum() >= _CLEAR_STRAY:
+        described = joined(stray, relative)
     divergence = [None] * 3
     if described is not None and described.mass.any():
         divergence = quantiles(described.divergence, described.mass, _MEDIAN_AND_INTERVAL).tolist()

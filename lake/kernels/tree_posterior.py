@@ -64,6 +64,8 @@ class Marginal(NamedTuple):
     """The boxes of each explanation, with their probabilities."""
     relative: Cells
     both: Cells
+    stray: Cells
+    """Where the clade is absent, and a strain from elsewhere has some of its markers."""
 
 
 def marginals(nesting: Nesting, evidence: Sequence[Posterior]) -> list[Marginal]:
@@ -123,6 +125,7 @@ class _Branch:
         self.plain = likelihood(self.members.upper, self.members.mass) + MISLEADING
         """The likelihood of each abundance of members, if the branch has no strain of its own."""
         self.plain += likelihood(self.both.lower, self.both.mass * self.uncounted[1])
+        self.stray = self.relative._replace(mass=self.relative.mass * (odds[0] - self.uncounted[0]))
         self.plain[0] += absent.mass.sum() + self.relative.mass @ odds[0]
 
     def up(self, inside: Reals) -> Reals:
@@ -151,7 +154,8 @@ class _Branch:
             cells._replace(mass=cells.mass * weight / total)
             for cells, weight in zip((self.members, self.relative, self.both), weights, strict=True)
         )
-        return _scaled(outside), Marginal(outside * inside / total, members, relative, both)
+        stray = self.stray._replace(mass=self.stray.mass * through[0] / total)
+        return _scaled(outside), Marginal(outside * inside / total, members, relative, both, stray)
 
 
 def _stray_odds(cells: Cells) -> Reals:

@@ -208,3 +208,13 @@ def test_a_clear_clade_is_present_though_recombination_has_thinned_its_parent(se
     parent, clade, *_ = calls_of(barcodes, counts)
     assert min(parent.probability, clade.probability, clade.abundance) > 0.97
     assert parent.divergence == pytest.approx(0.3, abs=0.03)
+
+
+def test_markers_on_a_strain_from_elsewhere_are_measured_and_are_no_relative():
+    rng = np.random.default_rng(0)
+    barcodes = barcodes_of([None, 0, 0, None], 400, rng)
+    counts = sample(barcodes, [(3, 0, 1)], 10, rng)
+    counts[rng.permutation(barcodes.places[1])[:100]] = 0, 10, 0, 0
+    _, clade, sister, _ = calls_of(barcodes, counts)
+    assert (clade.status, clade.novel_abundance, sister.divergence) == ("absent", 0, None)
+    assert clade.divergence == pytest.approx(0.75, abs=0.03)
