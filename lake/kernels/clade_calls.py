@@ -22,7 +22,7 @@ _MEDIAN_AND_INTERVAL = np.array([0.5, 0.025, 0.975])
 # The range that each abundance on the grid stands for. The last is a sample of nothing else.
 _GRID = (np.arange(1, STEPS + 1)[:, None] + np.array([-0.5, 0.5])) / STEPS
 _GRID[-1] = 1
-_CLEAR_STRAY = 0.99
+_CLEAR_STRAY, _MOST_MEASURED = 0.99, 0.92
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,9 @@ def _describe(
         alone = joined(members, relative)
         described = alone if alone.mass.sum() > 0.5 else None
     elif status == "absent" and stray.mass.sum() + relative.mass.sum() >= _CLEAR_STRAY:
-        described = joined(stray, relative)
+        alone = joined(stray, relative)
+        # Near the model's limit, the strain may have far fewer markers than the estimate says.
+        described = alone if _median(alone.divergence, alone.mass) < _MOST_MEASURED else None
     divergence = [None] * 3
     if described is not None and described.mass.any():
         divergence = quantiles(described.divergence, described.mass, _MEDIAN_AND_INTERVAL).tolist()
