@@ -15,14 +15,13 @@ import numpy as np
 
 import lake
 from benchmarks.measure import ROOT, STRAINLAKE, STRAINS, Cost, cost_of, phlame_environment, require
+from benchmarks.pileups import pileup_of
 from lake.formats.fasta import read_reference
-from lake.jobs.aligner import ReadAligner
 from lake.jobs.cli.display import table
-from lake.jobs.counting import Counting, Pileup, ReadRules
 from lake.jobs.demo.study import write_genome, write_pairs
 from lake.kernels.clade_calls import CallRules, Reads, call_clades
 from lake.kernels.marker_evidence import marker_weights
-from lake.kernels.sequences import Genome, encode
+from lake.kernels.sequences import encode
 from lake.kernels.simulation import mutate, random_genome, read_pairs
 from lake.kernels.tree_posterior import Nesting
 
@@ -40,7 +39,6 @@ class Result(NamedTuple):
 def posterior(folder: Path) -> Iterator[Result]:
     """Both tools get the same counts: PHLAME's own markers, in the real mixtures."""
     contigs = read_reference(str(REFERENCE))
-    genome = Genome.from_contigs(contigs)
     lone = Nesting(np.array([-1]), np.array([True, True]), np.array([False]))
     with gzip.open(STRAINS / "phlame/markers.tsv.gz", "rt") as file:
         markers = list(csv.DictReader(file, delimiter="\t"))
@@ -50,12 +48,10 @@ def posterior(folder: Path) -> Iterator[Result]:
         ("mg_10x", "C.1.2.2", "a novel relative of T2-DK at 10x"),
         ("mg_20x", "C.1.1", "T1 at 20x"),
     ):
-        pileup = Pileup(genome)
-        counting = Counting([(ReadAligner([genome]), [pileup])], ReadRules())
-        counting.add_alignments(str(STRAINS / f"mixtures/{sample}.bam"), {genome: contigs}, [])
+        pileup = pileup_of(contigs, STRAINS / f"mixtures/{sample}.bam")
         own = [marker for marker in markers if marker["clade"] == clade]
         sites = np.array([int(marker["pos1"]) - 1 for marker in own])
-        counts = pileup.counts[sites].sum(axis=1)
+        counts = pileup.tally.counts()[sites].sum(axis=1)
         hits = counts[np.arange(len(own)), encode("".join(m["allele"] for m in own).encode())]
         depths = counts.sum(axis=1)
 

@@ -2,38 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 
-from dnaio import SequenceRecord
+import numpy as np
 
-from lake.formats.fastq import fragment_name
-from lake.jobs.minimap import Hit, Index, Mapper
-from lake.kernels.allele_counts import Fragment, Read
+from lake.jobs.minimap import Index, map_reads, map_sequence
 from lake.kernels.base_calls import Block
-from lake.kernels.sequences import Genome, decode, reverse_complement
+from lake.kernels.placement import place, target_of
+from lake.kernels.reads import (
+    ABSENT,
+    LONGEST_SHORT_READ,
+    UNDECIDED,
+    Alignments,
+    Bytes,
+    Reads,
+    Rows,
+    unaligned,
+)
+from lake.kernels.sequences import Codes, Genome, decode, reverse_complement
 
-Records = tuple[SequenceRecord, ...]
-"""A read, or two mates, as they were sequenced."""
-
-_LONGEST_SHORT_READ = 1000
-_SHRED_LENGTH, _SHRED_STEP = 300, 150
+_ERROR_RATES = 10 ** (np.arange(256) / -10)
+_MOST_HIFI_ERRORS = 0.005
 
 
-def _index(references: Sequence[Genome], preset: str) -> Index:
-    return Index([decode(g.contig(n)) for g in references for n in range(len(g.names))], preset)
+def _index(genome: Genome, preset: str) -> Index:
+    return Index([decode(genome.contig(n)) for n in range(len(genome.names))], preset)
 
 
 @lru_cache(maxsize=1)
 def _assembly_index(reference: Genome) -> Index:
     # asm20 reaches across a species; asm5 drops the divergent stretches that markers come from.
-    return _index([reference], "asm20")
+    return _index(reference, "asm20")
 
 
 def align_assembly(reference: Genome, assembly: Genome, min_mapq: int) -> Iterator[Block]:
-    index, mapper = _assembly_index(reference), Mapper()
+    index = _assembly_index(reference)
     for contig in map(assembly.contig, range(len(assembly.names))):
-        for hit in mapper.map(index, [decode(contig)])[0]:
+        for hit in map_sequence(index, decode(contig)):
             if hit.mapq >= min_mapq:
                 codes = contig[hit.query_start : hit.query_end]
                 forward = reverse_complement(codes) if hit.reverse else codes
@@ -41,59 +48,50 @@ def align_assembly(reference: Genome, assembly: Genome, min_mapq: int) -> Iterat
 
 
 class ReadAligner:
-    """Places each read on the one of its references that it fits best."""
+    """Places each read on the one of its references that it fits best.
+
+    Its indexes are built when a read first needs them, and any number of threads can share them.
+    """
 
     def __init__(self, references: Sequence[Genome]) -> None:
         self.references = references
-        self._contigs = [(g, number) for g in references for number in range(len(g.names))]
+        self.joined = Genome.joined(references)
+        """Alignments have its contigs' numbers."""
         self._indexes: dict[str, Index] = {}
+        self._building = threading.Lock()
 
-    def align(
-        self, fragments: Iterable[Records]
-    ) -> Iterator[tuple[Genome, list[tuple[Read, int]]]]:
-        """Yield a fragment's reads on each reference that has any, with their mapping qualities."""
-        mapper = Mapper()
-        for records in fragments:
-            name, preset = fragment_name(records[0]), "sr"
-            if len(records) == 2:
-                records = records[0], records[1].reverse_complement()
-            elif len(records[0]) > _LONGEST_SHORT_READ:
-                preset = "map-ont"
+    def align(self, reads: Reads, matches: Rows, shortest: int, min_mapq: int) -> Alignments:
+        """Align reads that have seeds here: the plain ones directly, the others by minimap2."""
+        batch = unaligned(reads, np.ascontiguousarray(matches["reverse"]))
+        place(batch, matches, self._target, self.joined.bounds, shortest, min_mapq)
+        return self.align_undecided(batch, min_mapq)
+
+    def align_undecided(self, batch: Alignments, min_mapq: int) -> Alignments:
+        fates, lengths = batch.rows["fate"], batch.rows["length"]
+        undecided = (fates[:, 0] == UNDECIDED) | (fates[:, 1] == UNDECIDED)
+        long = undecided & (lengths[:, 0] > LONGEST_SHORT_READ) & (fates[:, 1] == ABSENT)
+        accurate = np.zeros_like(long)
+        for fragment in np.flatnonzero(long):
+            at = batch.rows["at"][fragment, 0]
+            accurate[fragment] = _is_hifi(batch.qualities[at : at + lengths[fragment, 0]])
+        presets = {"sr": undecided & ~long, "map-ont": long & ~accurate, "map-hifi": accurate}
+        for preset, chosen in presets.items():
+            if chosen.any():
+                batch = map_reads(self._index(preset), batch, np.flatnonzero(chosen), min_mapq)
+        return batch
+
+    @cached_property
+    def _target(self) -> Codes:
+        return target_of(self.joined)
+
+    def _index(self, preset: str) -> Index:
+        with self._building:
             if preset not in self._indexes:
-                self._indexes[preset] = _index(self.references, preset)
-            sequences = [record.sequence.encode() for record in records]
-            placed: dict[Genome, list[tuple[Read, int]]] = {}
-            for mate, hits in enumerate(
-                mapper.map(self._indexes[preset], sequences, name.encode())
-            ):
-                if hit := next((hit for hit in hits if hit.primary), None):
-                    reference, contig = self._contigs[hit.contig]
-                    read = _read(records[mate], hit, contig, name, was_flipped=mate == 1)
-                    placed.setdefault(reference, []).append((read, hit.mapq))
-            yield from placed.items()
+                self._indexes[preset] = _index(self.joined, preset)
+            return self._indexes[preset]
 
 
-def shred(assembly: Genome) -> Iterator[Records]:
-    """Overlapping pieces, each as long as a pair of reads, to show where its reads would align."""
-    for contig in map(assembly.contig, range(len(assembly.names))):
-        letters = decode(contig).decode()
-        for start in range(0, max(len(letters) - _SHRED_STEP, 1), _SHRED_STEP):
-            piece = letters[start : start + _SHRED_LENGTH]
-            yield (SequenceRecord(str(start), piece, "I" * len(piece)),)
-
-
-def unaligned(fragment: Fragment) -> Records:
-    records = (SequenceRecord(read.name, read.sequence, read.qualities) for read in fragment)
-    return tuple(
-        record.reverse_complement() if read.reverse else record
-        for read, record in zip(fragment, records, strict=True)
-    )
-
-
-def _read(record: SequenceRecord, hit: Hit, contig: int, name: str, was_flipped: bool) -> Read:
-    aligned = record[hit.query_start : hit.query_end]
-    if hit.reverse:
-        aligned = aligned.reverse_complement()
-    cigar = "".join(f"{length}{'MID'[operation]}" for length, operation in hit.cigar)
-    reverse, qualities = hit.reverse != was_flipped, aligned.qualities or ""
-    return Read(contig, hit.start, reverse, cigar, aligned.sequence, qualities, name)
+def _is_hifi(qualities: Bytes) -> bool:
+    """One quality throughout is a stand-in, as in SRA Lite, and the read may be of any kind."""
+    shares = np.bincount(qualities, minlength=len(_ERROR_RATES)) / len(qualities)
+    return bool(shares.max() < 1 and shares @ _ERROR_RATES <= _MOST_HIFI_ERRORS)

@@ -3,36 +3,48 @@
 from __future__ import annotations
 
 import itertools
-import re
-import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
-import pysam
 
 from lake.errors import InputError
-from lake.formats import alignments
-from lake.formats.fasta import Contigs, format_fasta
-from lake.formats.fastq import read_fragments
-from lake.jobs.aligned_reads import select_reads
-from lake.jobs.aligner import ReadAligner, Records, unaligned
-from lake.kernels.allele_counts import Fragment, count_fragments, empty_counts, tally_matches
-from lake.kernels.sequences import Genome
+from lake.formats import alignments, bam, fastq
+from lake.formats.bam_records import CorruptRecord
+from lake.formats.fasta import Contigs
+from lake.jobs.aligner import ReadAligner
+from lake.kernels.allele_counts import count_fragments
+from lake.kernels.duplicates import SeenFragments
+from lake.kernels.indel_counts import count_indels
+from lake.kernels.reads import (
+    FATES,
+    KEPT,
+    TOO_SHORT,
+    UNDECIDED,
+    UNMAPPED,
+    Alignments,
+    Reads,
+    shred,
+)
+from lake.kernels.seeds import Claims, SeedIndex, find_claims
+from lake.kernels.sequences import Genome, Integers
+from lake.kernels.tallies import Tally
+from lake.kernels.trimming import survey_adapters, trim
 
-_BATCH_BASES = 2_000_000
 # Strains, and even misplaced reads of other genera, match far better than this. Reads that were
 # aligned to another sequence of the same name and length miss at three bases in four.
 _MOST_MISMATCHES, _LEAST_BASES_TO_JUDGE = 0.3, 1000
-_OPERATION = re.compile(r"(\d+)([MIDN=X])")
 
 
 @dataclass(frozen=True)
 class ReadRules:
     min_mapq: int = 30
     min_base_quality: int = 13
+    trim_quality: int = 15
+    min_length: int = 25
+    duplicates: Literal["remove", "keep"] = "remove"
 
 
 class Pileup:
@@ -40,81 +52,99 @@ class Pileup:
 
     def __init__(self, reference: Genome, with_indels: bool = False) -> None:
         self.reference = reference
-        self.counts = empty_counts(reference)
+        self.tally = Tally(reference.codes)
         self.indels = np.zeros((2, len(reference) + 1), np.int32) if with_indels else None
         """How many fragments have an indel that starts, and one that ends, before each site."""
+        self.seen = SeenFragments(len(reference))
         self.reads: Counter[str] = Counter()
-        """Reads that aligned here: those that were kept, and the dropped ones by reason."""
-        self.aligned_bases = 0
+        """Reads of this reference: those that were kept, and the dropped ones by reason."""
         self.refusal: InputError | None = None
         """Set if a file turned out to be aligned to another reference."""
 
-    def add(self, fragments: Sequence[Fragment], min_quality: int) -> None:
-        self.aligned_bases += count_fragments(self.counts, self.reference, fragments, min_quality)
-        self.reads["kept"] += sum(map(len, fragments))
-        if self.indels is not None:
-            for fragment in fragments:
-                for start, end in self._indels_of(fragment):
-                    self.indels[0, start] += 1
-                    self.indels[1, end] += 1
+    def spans(self, numbers: Sequence[int], count: int) -> Integers:
+        """[2, count + 1] The sites that each contig spans, where its own have these `numbers`.
 
-    def _indels_of(self, fragment: Fragment) -> set[tuple[int, int]]:
-        found = set()
-        for read in fragment:
-            if "I" in read.cigar or "D" in read.cigar:
-                first, last = self.reference.bounds[read.contig : read.contig + 2]
-                site = min(first + read.start, last)
-                for length, operation in _OPERATION.findall(read.cigar):
-                    end = site if operation == "I" else min(site + int(length), last)
-                    if operation in "ID":
-                        found.add((site, end))
-                    site = end
-        return found
+        Any other contig starts at -1, as does the last, which stands for contig -1.
+        """
+        spans = np.full((2, count + 1), -1)
+        spans[:, numbers] = self.reference.bounds[:-1], self.reference.bounds[1:]
+        return spans
+
+    def add(self, batch: Alignments, spans: Integers, min_quality: int) -> None:
+        fates = batch.rows["fate"]
+        own = (spans[0].take(batch.rows["contig"]) >= 0) | (fates == TOO_SHORT)
+        found = np.bincount(fates[own], minlength=UNMAPPED)[:UNMAPPED]
+        self.reads.update(dict(zip(FATES, found.tolist(), strict=False)))
+        if found[KEPT]:
+            count_fragments(self.tally, batch, spans[0], spans[1], min_quality)
+            if self.indels is not None:
+                count_indels(self.indels, batch, spans[0], spans[1])
 
 
-Group = tuple[ReadAligner, Sequence[Pileup]]
-"""References that compete for reads, and the pileups that are wanted on some of them."""
+class Group:
+    """References that compete for reads, and the pileups that are wanted on some of them."""
+
+    def __init__(self, aligner: ReadAligner, pileups: Sequence[Pileup]) -> None:
+        self.aligner = aligner
+        firsts = np.cumsum([0, *(len(reference.names) for reference in aligner.references)])
+        self.spans: dict[Pileup, Integers] = {}
+        """Of each pileup, by the aligner's contig numbers."""
+        for pileup in pileups:
+            place = aligner.references.index(pileup.reference)
+            self.spans[pileup] = pileup.spans(range(*firsts[place : place + 2]), firsts[-1])
 
 
 class Counting:
     """Each group sees every read, so no pileup depends on the references outside its group."""
 
-    def __init__(self, groups: Sequence[Group], rules: ReadRules) -> None:
+    def __init__(
+        self,
+        groups: Sequence[Group],
+        rules: ReadRules,
+        seeds: Callable[[], tuple[SeedIndex, Sequence[ReadAligner]]],
+    ) -> None:
+        """`seeds` gives an index of these groups and maybe others, and all of them in its order."""
         self.total_reads = 0
-        self._groups, self._rules = groups, rules
-        self._waiting: dict[Pileup, list[Fragment]] = defaultdict(list)
-        self._waiting_bases = 0
+        self._groups = {group.aligner: group for group in groups}
+        self._rules, self._seeds = rules, seeds
 
     def add_fastq(self, first: str, second: str | None = None) -> None:
-        self.add_unaligned(read_fragments(first, second))
+        rules, adapters = self._rules, None
+        for reads in fastq.read_batches(first, second):
+            adapters = survey_adapters(reads) if adapters is None else adapters
+            self.total_reads += int(np.count_nonzero(reads.spans["length"] >= 0))
+            for group, its, claims in self._claimed(reads):
+                trimmed = trim(its, rules.trim_quality, adapters)
+                batch = self._align(group, trimmed, claims)
+                for pileup, spans in group.spans.items():
+                    if rules.duplicates == "remove":
+                        pileup.seen.mark(batch, spans[0])
+                    pileup.add(batch, spans, rules.min_base_quality)
 
-    def add_unaligned(self, fragments: Iterable[Records]) -> None:
-        stream = iter(fragments)
-        while batch := list(itertools.islice(stream, 200)):
-            self.total_reads += sum(map(len, batch))
-            for group in self._groups:
-                self._align(group, batch)
-        self._flush()
+    def add_assembly(self, assembly: Genome) -> None:
+        for reads in shred(assembly):
+            for group, its, claims in self._claimed(reads):
+                batch = self._align(group, its, claims)
+                for pileup, spans in group.spans.items():
+                    pileup.add(batch, spans, self._rules.min_base_quality)
 
     def add_alignments(
         self, uri: str, contigs: Mapping[Genome, Contigs], other_contigs: Contigs
     ) -> None:
         """Add a BAM, CRAM or SAM. `contigs` has the text of each pileup's reference."""
-        pileups = [pileup for _, its_pileups in self._groups for pileup in its_pileups]
-        before = [tally_matches(pileup.counts, pileup.reference.codes) for pileup in pileups]
-        with tempfile.TemporaryDirectory() as folder:
-            fasta = Path(folder, "reference.fasta")
-            known = dict(itertools.chain(other_contigs, *contigs.values()))
-            fasta.write_bytes(format_fasta(known.items()))
-            with alignments.open_alignments(uri, str(fasta)) as file:
-                header = alignments.header_in(file)
-                for pileup in pileups:
-                    wanted = alignments.header_of(contigs[pileup.reference])
-                    if why := alignments.mismatch(header, wanted):
-                        raise InputError(f"{uri}: aligned to another reference; {why}")
-                self._add_file(file, uri)
+        pileups = [pileup for group in self._groups.values() for pileup in group.spans]
+        header = alignments.read_header(uri)
+        for pileup in pileups:
+            if why := alignments.mismatch(header, alignments.header_of(contigs[pileup.reference])):
+                raise InputError(f"{uri}: aligned to another reference; {why}")
+        before = [pileup.tally.matches() for pileup in pileups]
+        known = list(dict(itertools.chain(other_contigs, *contigs.values())).items())
+        try:
+            self._add_records(uri, {name: number for number, name in enumerate(header)}, known)
+        except CorruptRecord as error:
+            raise InputError(f"{uri}: truncated or corrupt; a record is not valid BAM") from error
         for pileup, (matched, counted) in zip(pileups, before, strict=True):
-            matches, total = tally_matches(pileup.counts, pileup.reference.codes)
+            matches, total = pileup.tally.matches()
             differing = 1 - (matches - matched) / max(total - counted, 1)
             if total - counted >= _LEAST_BASES_TO_JUDGE and differing > _MOST_MISMATCHES:
                 pileup.refusal = InputError(
@@ -122,62 +152,54 @@ class Counting:
                     f"lengths, but {differing:.0%} of its bases differ"
                 )
 
-    def _add_file(self, file: pysam.AlignmentFile, uri: str) -> None:
-        # By the file's contig numbers: the pileups that take its word, and those that cannot.
-        direct: dict[int, list[tuple[Pileup, int]]] = defaultdict(list)
-        realigned: dict[int, list[Group]] = defaultdict(list)
-        owners: dict[int, list[Pileup]] = defaultdict(list)
-        for group in self._groups:
-            aligner, pileups = group
-            names = [name for reference in aligner.references for name in reference.names]
-            # Reads of a relative that the file's aligner lacked would pass for this species'.
-            competed = len(set(names) & set(file.references)) == len(names)
-            if not competed:
-                for target in {*map(file.get_tid, names)} - {-1}:
-                    realigned[target].append(group)
-            for pileup in pileups:
-                for contig, name in enumerate(pileup.reference.names):
-                    owners[file.get_tid(name)].append(pileup)
-                    if competed:
-                        direct[file.get_tid(name)].append((pileup, contig))
+    def _claimed(self, reads: Reads) -> list[tuple[Group, Reads, Claims]]:
+        index, aligners = self._seeds()
+        return [
+            (group, Reads(reads.text, reads.spans.take(claims.fragments, axis=0)), claims)
+            for number, claims in find_claims(index, reads).items()
+            if (group := self._groups.get(aligners[number]))
+        ]
 
-        dropped: Counter[tuple[int, str]] = Counter()
-        wanted = direct.keys() | realigned.keys()
-        for fragment in select_reads(file, uri, wanted, self._rules.min_mapq, dropped):
-            self.total_reads += len(fragment)
-            target = fragment[0].contig
-            for pileup, contig in direct[target]:
-                moved = (
-                    fragment if contig == target else [r._replace(contig=contig) for r in fragment]
-                )
-                self._queue(pileup, moved)
-            for group in realigned[target]:
-                self._align(group, [unaligned(fragment)])
-        self._flush()
-        self.total_reads += dropped.total()
-        for (target, reason), count in dropped.items():
-            for pileup in owners[target] if reason != "unmapped" else ():
-                pileup.reads[reason] += count
+    def _align(self, group: Group, reads: Reads, claims: Claims) -> Alignments:
+        shortest = max(self._rules.min_length, 1)
+        return group.aligner.align(reads, claims.matches, shortest, self._rules.min_mapq)
 
-    def _align(self, group: Group, fragments: Iterable[Records]) -> None:
-        aligner, pileups = group
-        for reference, placed in aligner.align(fragments):
-            kept = [read for read, mapq in placed if mapq >= self._rules.min_mapq]
-            for pileup in pileups:
-                if pileup.reference is reference:
-                    pileup.reads["low_mapq"] += len(placed) - len(kept)
-                    if kept:
-                        self._queue(pileup, kept)
+    def _add_records(self, uri: str, numbers: Mapping[str, int], contigs: Contigs) -> None:
+        rules = self._rules
+        in_file = {
+            pileup: pileup.spans([numbers[name] for name in pileup.reference.names], len(numbers))
+            for group in self._groups.values()
+            for pileup in group.spans
+        }
+        # Reads of a relative that the file's aligner lacked would pass for this species'.
+        realigned, wanted = {}, np.zeros(len(numbers) + 1, bool)
+        for group in self._groups.values():
+            names = group.aligner.joined.names
+            its = np.zeros_like(wanted)
+            its[[numbers[name] for name in names if name in numbers]] = True
+            wanted |= its
+            if its.sum() < len(names):
+                realigned[group] = its
+        fragments = bam.Fragments(wanted[:-1], rules.min_mapq)
+        for batch in fragments.batches(alignments.record_chunks(uri, contigs)):
+            for group in self._groups.values():
+                if group in realigned:
+                    self._realign(
+                        group, batch.take(realigned[group][batch.rows["contig"][:, 0]]), in_file
+                    )
+                else:
+                    for pileup in group.spans:
+                        pileup.add(batch, in_file[pileup], rules.min_base_quality)
+        self.total_reads += fragments.reads
 
-    def _queue(self, pileup: Pileup, fragment: Fragment) -> None:
-        self._waiting[pileup].append(fragment)
-        # Each read also costs some hundred bytes of Python objects.
-        self._waiting_bases += (len(fragment[0].sequence) + 100) * len(fragment)
-        if self._waiting_bases >= _BATCH_BASES:
-            self._flush()
-
-    def _flush(self) -> None:
-        for pileup, fragments in self._waiting.items():
-            pileup.add(fragments, self._rules.min_base_quality)
-        self._waiting.clear()
-        self._waiting_bases = 0
+    def _realign(self, group: Group, batch: Alignments, in_file: Mapping[Pileup, Integers]) -> None:
+        """The file's word stands for the reads that it drops."""
+        batch = batch._replace(bases=batch.bases.copy(), qualities=batch.qualities.copy())
+        kept = batch.rows["fate"] == KEPT
+        batch.rows["fate"][kept] = UNDECIDED
+        for pileup in group.spans:
+            pileup.add(batch, in_file[pileup], self._rules.min_base_quality)
+        batch.rows["contig"] = -1
+        batch = group.aligner.align_undecided(batch, self._rules.min_mapq)
+        for pileup, spans in group.spans.items():
+            pileup.add(batch, spans, self._rules.min_base_quality)

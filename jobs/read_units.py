@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from lake.errors import InputError
 from lake.formats import alignments, sources
-from lake.jobs.aligner import ReadAligner
-from lake.jobs.counting import Counting, Pileup, ReadRules
+from lake.jobs.counting import Counting, Group, Pileup, ReadRules
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Stage, Task
 from lake.jobs.inputs.read_files import describe, load_header
+from lake.jobs.read_indexes import indexes_of
 from lake.jobs.stored_genomes import References, load_contigs, load_genome
 from lake.store.location import Location
 from lake.store.tables import Table
 
 Files = Sequence[Mapping[str, Any]]
 """The records of one sample's or one isolate's read files."""
-
-_aligners: dict[tuple[str, ...], ReadAligner] = {}
-"""Those of the last unit, since the next one mostly needs the same."""
 
 
 def recheck_files(state: LakeState, stage: Stage, table: Table, owner: Sequence[str]) -> None:
@@ -94,16 +92,14 @@ def start_counting(
     members = defaultdict(list)
     for fasta, group in dict.fromkeys(wanted):
         members[group].append(fasta)
-    for group in _aligners.keys() - members.keys():
-        _aligners.pop(group, None)
+    indexes = indexes_of(members, partial(load_genome, location))
     groups, pileups = [], {}
     for group, fastas in members.items():
-        aligner = _aligners.get(group) or ReadAligner([load_genome(location, d) for d in group])
-        _aligners[group] = aligner
+        aligner = indexes.aligners[group]
         for fasta in fastas:
             pileups[fasta, group] = Pileup(aligner.references[group.index(fasta)], with_indels)
-        groups.append((aligner, [pileups[fasta, group] for fasta in fastas]))
-    return Counting(groups, rules), pileups
+        groups.append(Group(aligner, [pileups[fasta, group] for fasta in fastas]))
+    return Counting(groups, rules, indexes.seeds), pileups
 
 
 def count_runs(

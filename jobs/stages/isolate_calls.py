@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lake.jobs.aligner import align_assembly, shred
+from lake.jobs.aligner import align_assembly
 from lake.jobs.counting import Pileup, ReadRules
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
@@ -88,7 +88,7 @@ def prepare(tasks: Sequence[Task]) -> dict[str, Pileup]:
     if inputs["runs"]:
         count_runs(task, counting, pileups)
     else:
-        counting.add_unaligned(shred(_assembly(task)))
+        counting.add_assembly(_assembly(task))
     return {name: pileups[key] for name, key in wanted.items()}
 
 
@@ -118,7 +118,7 @@ def run(task: Task) -> Output:
     }
 
     if inputs["runs"]:
-        depths = pileups[name].counts.sum(axis=(1, 2), dtype=np.int32)
+        depths = pileups[name].tally.counts().sum(axis=(1, 2), dtype=np.int32)
         coverage["median_depth"] = np.median(depths)
         deep = repeated_sites(depths, task.rules(ReadCallRules))
         marked = np.where(deep, np.uint8(N), reference.codes)
@@ -139,9 +139,9 @@ def _assembly_calls(task: Task, reference: Genome) -> Codes:
 
 def _calls(task: Task, pileup: Pileup) -> Codes:
     if pileup.indels is not None:
-        return call_from_reads(pileup.counts, pileup.indels, task.rules(ReadCallRules))
+        return call_from_reads(pileup.tally.counts(), pileup.indels, task.rules(ReadCallRules))
     # An assembly's shreds have no errors to filter.
-    alleles = pileup.counts.sum(axis=1, dtype=np.int32)
+    alleles = pileup.tally.counts().sum(axis=1, dtype=np.int32)
     return np.where(alleles.any(axis=1), alleles.argmax(axis=1), N).astype(np.uint8)
 
 
@@ -151,7 +151,7 @@ def _assembly(task: Task) -> Genome:
 
 ISOLATE = Stage(
     "isolate",
-    version=1,
+    version=2,
     key=("reference", "genome"),
     tables=(schemas.ISOLATE_CALLS, schemas.ISOLATE_REPEATS, schemas.ISOLATE_COVERAGE),
     plan=plan,

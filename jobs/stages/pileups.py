@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from lake.jobs.counting import Counting, Pileup, ReadRules
@@ -24,13 +23,13 @@ from lake.jobs.read_units import (
 )
 from lake.jobs.settings import Settings
 from lake.jobs.stored_genomes import References, allele_column, position_columns
-from lake.kernels.allele_counts import Counts
 from lake.kernels.foreign_reads import WINDOW, Tallies, typical_depth
+from lake.kernels.reads import FATES
 from lake.kernels.sequences import Genome
+from lake.kernels.tallies import Tally
 from lake.store.schemas import COVERAGE, PILEUPS, READ_FILES, SETTINGS
 
 _STRANDS = ("forward", "reverse")
-_FATES = ("kept", "low_mapq", "duplicate", "qc_failed")
 _SITES_PER_ROW_GROUP = 1 << 19
 
 
@@ -88,41 +87,41 @@ def run(task: Task) -> Output:
     pileup: Pileup = pileups[task.unit.inputs["fasta"], task.unit.inputs["group"]]
     if pileup.refusal:
         raise pileup.refusal
-    depths = pileup.counts.sum(axis=(1, 2), dtype=np.int32)
-    kept = pileup.reads["kept"]
-    read_length = pileup.aligned_bases / kept if kept else None
-    bases = np.add.reduceat(depths, np.arange(0, len(depths), WINDOW), dtype=float)
+    tally, sites, kept = pileup.tally, len(pileup.reference), pileup.reads["kept"]
+    read_length = tally.aligned_bases / kept if kept else None
+    bases, covered = tally.depths(WINDOW)
     coverage = {
-        "depth": depths.mean(),
-        "typical_depth": typical_depth(Tallies(bases, 0 * bases), len(depths), read_length or 1),
-        "breadth": np.count_nonzero(depths) / len(depths),
+        "depth": bases.sum() / sites,
+        "typical_depth": typical_depth(Tallies(bases, 0 * bases), sites, read_length or 1),
+        "breadth": covered / sites,
         "read_length": read_length,
         "reads_total": counting.total_reads,
-        "reads_unmapped": counting.total_reads - pileup.reads.total(),
         "pileup": task.fingerprint,
-    } | {f"reads_{fate}": pileup.reads[fate] for fate in _FATES}
+    } | {f"reads_{fate}": pileup.reads[fate] for fate in FATES}
+    coverage["reads_unmapped"] = counting.total_reads - pileup.reads.total()
     return {
-        PILEUPS.name: _row_groups(pileup.reference, pileup.counts),
+        PILEUPS.name: _row_groups(pileup.reference, tally) if covered else [],
         COVERAGE.name: [pa.Table.from_pylist([coverage])],
     }
 
 
-def _row_groups(reference: Genome, counts: Counts) -> Iterator[pa.Table]:
+def _row_groups(reference: Genome, tally: Tally) -> Iterator[pa.Table]:
     for start in range(0, len(reference), _SITES_PER_ROW_GROUP):
-        window = counts[start : start + _SITES_PER_ROW_GROUP]
-        sites = start + np.flatnonzero(window.any(axis=(1, 2)))
-        covered, alleles = counts[sites], reference.codes[sites]
-        columns = position_columns(reference, sites) | {"ref": allele_column(alleles)}
-        for strand, name in enumerate(_STRANDS):
-            columns[f"depth_{name}"] = covered[:, strand].sum(axis=1, dtype=np.int32)
-            for code, base in enumerate("acgt"):
-                columns[f"alt_{base}_{name}"] = covered[:, strand, code] * (alleles != code)
+        sites, values = tally.covered(start, start + _SITES_PER_ROW_GROUP)
+        columns = position_columns(reference, sites) | {
+            "ref": allele_column(reference.codes[sites])
+        }
+        for strand, (depths, *others) in zip(_STRANDS, values, strict=True):
+            columns[f"depth_{strand}"] = depths
+            columns |= {
+                f"alt_{base}_{strand}": its for base, its in zip("acgt", others, strict=True)
+            }
         yield pa.table(columns)
 
 
 PILEUP = Stage(
     "pileup",
-    version=1,
+    version=2,
     key=("reference", "cohort", "sample_id"),
     tables=(PILEUPS, COVERAGE),
     plan=plan,

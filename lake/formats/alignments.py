@@ -5,16 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pysam
 
 from lake.errors import InputError, first_few
-from lake.formats import sources
-from lake.formats.fasta import Contigs
+from lake.formats import bam, sources
+from lake.formats.fasta import Contigs, format_fasta
 
 ENDINGS = (".bam", ".cram", ".sam")
 
@@ -36,15 +38,11 @@ def header_of(contigs: Contigs) -> Header:
 
 def read_header(uri: str) -> Header:
     with sources.blaming(uri), _open(uri, None) as file:
-        header = header_in(file)
+        lines = file.header.to_dict().get("SQ", [])
+    header = {line["SN"]: (line["LN"], line.get("M5", "").lower() or None) for line in lines}
     if not header:
         raise InputError(f"{uri}: its header lists no contigs; give unaligned reads as FASTQ")
     return header
-
-
-def header_in(file: pysam.AlignmentFile) -> Header:
-    lines = file.header.to_dict().get("SQ", [])
-    return {line["SN"]: (line["LN"], line.get("M5", "").lower() or None) for line in lines}
 
 
 def mismatch(header: Header, reference: Header) -> str | None:
@@ -64,24 +62,39 @@ def mismatch(header: Header, reference: Header) -> str | None:
     return None
 
 
-@contextmanager
-def open_alignments(uri: str, fasta: str) -> Iterator[pysam.AlignmentFile]:
-    """Open a file to be read from start to end. A CRAM is decoded against the local `fasta`."""
-    with sources.blaming(uri):
+def record_chunks(uri: str, contigs: Contigs) -> Iterator[bytes]:
+    """A file's records as uncompressed BAM, cut anywhere. A CRAM is decoded against `contigs`."""
+    with sources.blaming(uri), tempfile.TemporaryDirectory() as folder:
         _check_end(uri)
-        with _open(uri, fasta) as file:
-            yield file
+        with _open(uri, None) as file:
+            is_bam, is_cram = file.is_bam, file.is_cram
+        fasta = Path(folder, "reference.fasta")
+        if is_cram:
+            fasta.write_bytes(format_fasta(contigs))
+        try:
+            if is_bam:
+                with sources.open_decompressed(uri) as stream:
+                    yield from bam.record_chunks(stream)
+            else:
+                with _open(uri, str(fasta) if is_cram else None) as file:
+                    yield from _as_bam(file, Path(folder, "part.bam"))
+        except Exception as error:  # Each codec has error classes of its own.
+            other = ", or has reads on contigs that no reference in the lake has" * is_cram
+            raise InputError(f"{uri}: truncated or corrupt{other} ({error})") from error
 
 
-def records(file: pysam.AlignmentFile, uri: str) -> Iterator[pysam.AlignedSegment]:
-    try:
-        while (record := next(file, None)) is not None:
-            yield record
-    except OSError as error:
-        other = (
-            ", or has reads on contigs that no reference in the lake has" if file.is_cram else ""
-        )
-        raise InputError(f"{uri}: truncated or corrupt{other}") from error
+def _as_bam(file: pysam.AlignmentFile, part: Path) -> Iterator[bytes]:
+    """Have htslib convert some records at a time."""
+    # Each part repeats the header, which for a gene catalogue is larger than most chunks.
+    size = bam.CHUNK_BYTES + 1000 * file.nreferences
+    while record := next(file, None):
+        with pysam.AlignmentFile(str(part), "wbu", template=file) as output:
+            room = size
+            while record:
+                room -= output.write(record)
+                record = next(file, None) if room > 0 else None
+        with sources.open_decompressed(str(part)) as stream:
+            yield from bam.record_chunks(stream)
 
 
 def _check_end(uri: str) -> None:

@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 from urllib.parse import urlsplit
 
 import fsspec
@@ -128,9 +128,9 @@ class _Forward(io.RawIOBase):
 
 
 @contextmanager
-def open_decompressed(uri: str) -> Iterator[IO[bytes]]:
+def open_decompressed(uri: str) -> Iterator[io.BufferedIOBase]:
     with open_raw(uri) as raw, xopen(raw, "rb", threads=0) as stream:
-        yield stream
+        yield cast(io.BufferedIOBase, stream)
 
 
 def is_empty(uri: str) -> bool:

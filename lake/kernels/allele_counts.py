@@ -12,225 +12,179 @@ base its strand. That favours neither strand nor allele, and does not depend on 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
-from lake.kernels.sequences import CODE_OF, Codes, Genome, Integers, N
+from lake.kernels.compiling import inlined, lean, wide
+from lake.kernels.reads import (
+    DELETION,
+    EQUAL,
+    INSERTION,
+    KEPT,
+    MATCH,
+    SAME,
+    SKIP,
+    SOFT_CLIP,
+    UNEQUAL,
+    Alignments,
+    Bytes,
+    Cigars,
+    Rows,
+)
+from lake.kernels.sequences import Codes, Integers, N
+from lake.kernels.tallies import Counts, Tally, add_bases
+from lake.kernels.vectors import prefetch
 
-Counts = NDArray[np.int32]
-"""[sites, 2 strands (forward, reverse), 4 alleles]"""
-
-_M, _I, _D, _N, _S, _EQUALS, _X, _ZERO, _NINE = b"MIDNS=X09"
-_SITE, _ALLELE, _QUALITY, _AFTER_DELETION = range(4)
-
-
-class Read(NamedTuple):
-    """An aligned read. `sequence` and `qualities` (Phred+33) run along the forward strand."""
-
-    contig: int
-    start: int
-    reverse: bool
-    cigar: str
-    sequence: str
-    qualities: str
-    name: str
-
-
-Fragment = Sequence[Read]
-"""One read, or two mates."""
-
-
-def empty_counts(genome: Genome) -> Counts:
-    return np.zeros((len(genome), 2, 4), np.int32)
+# A block is a stretch of the reference that a read covers: with its bases from an offset, or with
+# a deletion.
+_START, _END, _OFFSET = range(3)
+_DELETED = -1
 
 
 def count_fragments(
-    counts: Counts, genome: Genome, fragments: Sequence[Fragment], min_quality: int
-) -> int:
-    """Add a batch of fragments to `counts`, and return how many bases the reads align.
-
-    >>> genome = Genome.from_contigs([("c", b"ACGT")])
-    >>> counts = empty_counts(genome)
-    >>> count_fragments(counts, genome, [(Read(0, 1, False, "1S2M", "TCA", "III", "r"),)], 13)
-    2
-    >>> counts[:, 0].tolist()
-    [[0, 0, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0]]
-    """
-    if not fragments:
-        return 0
-    # Sorting mates puts them in the order that they have in a sorted BAM.
-    reads = [read for fragment in fragments for read in sorted(fragment)]
-    contig, start, reverse, cigar, sequence, qualities, name = zip(*reads, strict=True)
-    contigs = np.array(contig)
-    bases, quality_text = _pack(sequence), _pack(qualities)
-    if not np.array_equal(bases[1], quality_text[1]):
-        raise ValueError("a read's sequence and qualities differ in length")
-    sizes = np.fromiter(map(len, fragments), np.int64, len(fragments))
-    if sizes.max() > 2:
-        raise ValueError("a fragment has more than two reads")
-    if min(start) < 0:
-        raise ValueError("a read starts before its contig")
-    return int(
-        _count(
-            counts,
-            genome.codes,
-            sizes,
-            genome.bounds[contigs] + np.array(start),
-            genome.bounds[contigs + 1],
-            np.array(reverse, np.int64),
-            _pack(cigar),
-            bases,
-            quality_text[0],
-            _pack(name),
-            min_quality,
-        )
+    tally: Tally, batch: Alignments, starts: Integers, ends: Integers, min_quality: int
+) -> None:
+    """Add the `KEPT` reads. Contigs span `starts` to `ends`; one that starts at -1 is skipped."""
+    longest = int(batch.rows["length"].max(initial=0))
+    blocks = np.empty((2, int(batch.rows["operations"].max(initial=0)), 3), np.int64)
+    alleles, scores = np.empty((2, 2, longest), np.uint8)
+    low, high, least = tally.low, tally.high, min(min_quality, 255)
+    aligned, carried = _count(
+        low, high, tally.reference, starts, ends, *batch, least, blocks, alleles, scores
     )
+    tally.aligned_bases += aligned
+    tally.carried |= carried
 
 
-def _pack(texts: Sequence[str]) -> tuple[Codes, Integers]:
-    """Join texts into one array of bytes, with the offsets at which they start and end."""
-    offsets = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=offsets[1:])
-    return np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8), offsets
-
-
-@njit(cache=True, nogil=True)
+@lean
 def _count(
-    counts: Counts,
+    low: Integers,
+    high: Counts,
     reference: Codes,
-    fragment_sizes: Integers,
     starts: Integers,
-    contig_ends: Integers,
-    strands: Integers,
-    cigars: tuple[Codes, Integers],
-    sequences: tuple[Codes, Integers],
-    qualities: Codes,
-    names: tuple[Codes, Integers],
+    ends: Integers,
+    rows: Rows,
+    bases: Codes,
+    qualities: Bytes,
+    cigars: Cigars,
     min_quality: int,
-) -> int:
-    letters, offsets = sequences
-    longest = 0
-    for read in range(len(starts)):
-        longest = max(longest, offsets[read + 1] - offsets[read])
-    placed = np.empty((2, longest, 4), np.int64)
-    lengths = np.zeros(2, np.int64)
-    first = aligned = 0
-    for size in fragment_sizes:
-        for mate in range(size):
-            read = first + mate
-            lengths[mate] = _place(
-                placed[mate],
-                reference,
-                starts[read],
-                contig_ends[read],
-                cigars[0][cigars[1][read] : cigars[1][read + 1]],
-                letters[offsets[read] : offsets[read + 1]],
-                qualities[offsets[read] : offsets[read + 1]],
+    blocks: Integers,
+    alleles: Codes,
+    scores: Bytes,
+) -> tuple[int, bool]:
+    aligned, carried = 0, False
+    for fragment in range(len(rows)):
+        first = second = 0
+        for mate in range(2):
+            ahead = rows[min(fragment + 2, len(rows) - 1), mate]
+            if ahead["fate"] == KEPT:
+                site = starts[ahead["contig"]] + ahead["start"]
+                for step in range(0, min(ahead["length"], 160), 8):
+                    prefetch(low, site + step)
+                prefetch(reference, site)
+            row = rows[fragment, mate]
+            if row["fate"] == KEPT and starts[row["contig"]] >= 0:
+                site = starts[row["contig"]] + row["start"]
+                count = _lay_out(row, cigars, site, ends[row["contig"]], blocks[mate])
+                first, second = (first, count) if mate else (count, second)
+                for block in blocks[mate, :count]:
+                    offset = block[_OFFSET]
+                    if offset != _DELETED:
+                        at, length = row["at"] + offset, block[_END] - block[_START]
+                        its, theirs = bases[at:], reference[block[_START] :]
+                        copies, marks = alleles[mate, offset:], qualities[at:]
+                        for step in range(length):
+                            copies[step] = theirs[step] if its[step] == SAME else its[step]
+                        copies = scores[mate, offset:]
+                        for step in range(length):
+                            copies[step] = marks[step]
+                        aligned += length
+        if first and second:
+            one, two = rows[fragment, 0], rows[fragment, 1]
+            # The coin is for the mate that comes first in a sorted BAM.
+            swapped = 2 * two["start"] + two["reverse"] < 2 * one["start"] + one["reverse"]
+            ours = wide(swapped == _toss(wide(one["name"])))
+            sizes = (second, first) if ours else (first, second)
+            _reconcile(
+                blocks[ours, : sizes[0]], blocks[1 - ours, : sizes[1]], ours, alleles, scores
             )
-        if size == 2:
-            name = names[0][names[1][first] : names[1][first + 1]]
-            left, right = placed[0, : lengths[0]], placed[1, : lengths[1]]
-            if _prefers_left(name):
-                _reconcile(left, right)
-            else:
-                _reconcile(right, left)
-        for mate in range(size):
-            aligned += lengths[mate]
-            for base in placed[mate, : lengths[mate]]:
-                if base[_QUALITY] >= min_quality and base[_ALLELE] != N:
-                    counts[base[_SITE], strands[first + mate], base[_ALLELE]] += 1
-        first += size
-    return aligned
+        for mate in range(2):
+            for block in blocks[mate, : second if mate else first]:
+                if block[_OFFSET] != _DELETED:
+                    carried |= add_bases(
+                        low[block[_START] : block[_END]],
+                        high[block[_START] : block[_END]],
+                        alleles[mate, block[_OFFSET] :],
+                        scores[mate, block[_OFFSET] :],
+                        wide(rows[fragment, mate]["reverse"]),
+                        min_quality,
+                    )
+    return aligned, carried
 
 
-@njit(cache=True, nogil=True)
-def _place(
-    placed: Integers,
-    reference: Codes,
-    site: int,
-    contig_end: int,
-    cigar: Codes,
-    letters: Codes,
-    qualities: Codes,
-) -> int:
-    """Fill `placed` with one row for each aligned base, and return the number of rows."""
-    rows = offset = length = after_deletion = 0
-    for character in cigar:
-        if _ZERO <= character <= _NINE:
-            length = 10 * length + character - _ZERO
-            continue
-        if character in (_M, _EQUALS, _X):
-            for step in range(min(length, contig_end - site, len(letters) - offset)):
-                letter = letters[offset + step]
-                placed[rows, _SITE] = site + step
-                placed[rows, _ALLELE] = (
-                    reference[site + step] if letter == _EQUALS else CODE_OF[letter]
-                )
-                placed[rows, _QUALITY] = qualities[offset + step] - 33
-                placed[rows, _AFTER_DELETION] = after_deletion
-                after_deletion = 0
-                rows += 1
-            site += length
-            offset += length
-        elif character in (_I, _S):
-            offset += length
-        elif character in (_D, _N):
-            site += length
-            after_deletion = int(character == _D and rows > 0)
-        length = 0
-    return rows
-
-
-@njit(cache=True, nogil=True)
-def _reconcile(preferred: Integers, other: Integers) -> None:
-    """Change qualities so that no site counts in both mates. A quality of -1 never counts."""
-    i = j = 0
-    while i < len(preferred) and j < len(other):
-        ours, theirs = preferred[i], other[j]
-        if ours[_SITE] < theirs[_SITE]:
-            if theirs[_AFTER_DELETION]:
-                ours[_QUALITY] = ours[_QUALITY] * 4 // 5
-            i += 1
-        elif theirs[_SITE] < ours[_SITE]:
-            if ours[_AFTER_DELETION]:
-                theirs[_QUALITY] = -1
-            j += 1
-        else:
-            if ours[_ALLELE] == theirs[_ALLELE]:
-                ours[_QUALITY], theirs[_QUALITY] = ours[_QUALITY] + theirs[_QUALITY], -1
-            elif ours[_QUALITY] >= theirs[_QUALITY]:
-                ours[_QUALITY], theirs[_QUALITY] = ours[_QUALITY] * 4 // 5, -1
-            else:
-                ours[_QUALITY], theirs[_QUALITY] = -1, theirs[_QUALITY] * 4 // 5
-            i += 1
-            j += 1
-
-
-@njit(cache=True, nogil=True)
-def _prefers_left(name: Codes) -> bool:
-    """The last bit of Thomas Wang's 32-bit mix of the name's base-31 hash, as in htslib."""
-    word = 0xFFFFFFFF
-    key = 0
-    for character in name:
-        key = (31 * key + character) & word
+@inlined
+def _toss(key: int) -> bool:
+    """The last bit of Thomas Wang's 32-bit mix, as in htslib."""
     for add_shift, xor_shift, invert in ((15, 10, -1), (3, 6, 0), (11, 16, -1)):
-        key = (key + ((key << add_shift) ^ invert)) & word
+        key = (key + ((key << add_shift) ^ invert)) & 0xFFFFFFFF
         key ^= key >> xor_shift
     return bool(key & 1)
 
 
-@njit(cache=True, nogil=True)
-def tally_matches(counts: Counts, reference: Codes) -> tuple[int, int]:
-    """Of the bases counted at unambiguous sites: those that match the reference, and all."""
-    matches = total = 0
-    for site, allele in enumerate(reference):
-        if allele != N:
-            for strand in range(2):
-                matches += counts[site, strand, allele]
-                for other in range(4):
-                    total += counts[site, strand, other]
-    return matches, total
+@inlined
+def _lay_out(row: np.void, cigars: Cigars, site: int, contig_end: int, blocks: Integers) -> int:
+    """Fill `blocks`, and return how many there are. None leaves the read or its contig."""
+    count = offset = 0
+    after_deletion = False
+    for packed in cigars[row["cigar_at"] : row["cigar_at"] + row["operations"]]:
+        length, operation = wide(packed) >> 4, wide(packed) & 15
+        if operation in (MATCH, EQUAL, UNEQUAL):
+            fitting = min(length, contig_end - site, row["length"] - offset)
+            if fitting > 0:
+                if after_deletion:
+                    gap = blocks[count]
+                    gap[_START], gap[_END], gap[_OFFSET] = blocks[count - 1, _END], site, _DELETED
+                    count, after_deletion = count + 1, False
+                block = blocks[count]
+                block[_START], block[_END], block[_OFFSET] = site, site + fitting, offset
+                count += 1
+            site, offset = site + length, offset + length
+        elif operation in (INSERTION, SOFT_CLIP):
+            offset += length
+        elif operation in (DELETION, SKIP):
+            site += length
+            after_deletion = operation == DELETION and count > 0
+    return count
+
+
+@inlined
+def _reconcile(
+    preferred: Integers, other: Integers, mate: int, alleles: Codes, scores: Bytes
+) -> None:
+    """Change bases to N, so that no site counts in both mates. `mate` is the preferred one."""
+    i = j = 0
+    while i < len(preferred) and j < len(other):
+        ours, theirs = preferred[i], other[j]
+        start = max(ours[_START], theirs[_START])
+        length = min(ours[_END], theirs[_END]) - start
+        i, j = i + (ours[_END] <= theirs[_END]), j + (theirs[_END] <= ours[_END])
+        if length <= 0:
+            continue
+        our_at = ours[_OFFSET] + start - ours[_START]
+        their_at = theirs[_OFFSET] + start - theirs[_START]
+        our_bases, our_scores = alleles[mate, our_at:], scores[mate, our_at:]
+        their_bases, their_scores = alleles[1 - mate, their_at:], scores[1 - mate, their_at:]
+        if ours[_OFFSET] == _DELETED:
+            for step in range(length * (theirs[_OFFSET] != _DELETED)):
+                their_bases[step] = N
+        elif theirs[_OFFSET] == _DELETED:
+            for step in range(length):
+                our_scores[step] = our_scores[step] * 4 // 5
+        else:
+            for step in range(length):
+                our_score, their_score = wide(our_scores[step]), wide(their_scores[step])
+                if our_bases[step] == their_bases[step]:
+                    our_scores[step], their_bases[step] = min(our_score + their_score, 255), N
+                elif our_score >= their_score:
+                    our_scores[step], their_bases[step] = our_score * 4 // 5, N
+                else:
+                    our_bases[step], their_scores[step] = N, their_score * 4 // 5

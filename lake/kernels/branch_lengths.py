@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
 
+from lake.kernels.compiling import compiled
 from lake.kernels.phylogeny import Tree
 from lake.kernels.sequences import Codes, Integers, N
 
@@ -29,7 +29,7 @@ def scale_to_snvs(tree: Tree, alleles: Codes) -> Tree:
     return replace(tree, length=length)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count_changes(parent: Integers, row_of_node: Integers, alleles: Codes) -> Integers:
     """Hartigan's algorithm, which allows polytomies. A tip without a call fits any allele."""
     nodes = len(parent)

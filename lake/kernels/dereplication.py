@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from lake.kernels.compiling import compiled
 from lake.kernels.sequences import Codes, Integers, N, Reals
 
 _BLOCK = 8192
@@ -40,7 +40,7 @@ def _bit_planes(alleles: Codes) -> list[NDArray[np.uint64]]:
     return [np.packbits(padded & bit, axis=1).view(np.uint64) for bit in (1, 2, N)]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_differences(
     low: NDArray[np.uint64],
     high: NDArray[np.uint64],
@@ -59,7 +59,7 @@ def _add_differences(
                 distances[_pair(one, other)] += snvs
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _spread(best_first: Integers, distances: NDArray[np.int32], max_snvs: int) -> Integers:
     """Let each genome in turn, if it is still free, claim all that links lead to."""
     chosen = np.full(len(best_first), -1)
@@ -76,13 +76,13 @@ def _spread(best_first: Integers, distances: NDArray[np.int32], max_snvs: int) -
     return chosen
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pair(one: int, other: int) -> int:
     later = max(one, other)
     return later * (later - 1) // 2 + min(one, other)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count_bits(word: np.uint64) -> int:
     # Numba lacks np.bitwise_count, but LLVM turns this loop into one instruction.
     count = 0

@@ -10,8 +10,8 @@ import math
 from functools import cache
 
 import numpy as np
-from numba import njit
 
+from lake.kernels.compiling import compiled
 from lake.kernels.sequences import Reals
 
 STEPS = 1000
@@ -56,7 +56,7 @@ def _blur() -> Reals:
     return chances
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _ends(frequencies: Reals) -> tuple[float, float]:
     """A range in cells. A narrow one is widened to a cell, so that its middle is not rounded."""
     start = math.asin(math.sqrt(frequencies[0])) * _CELLS_PER_RADIAN
@@ -66,13 +66,13 @@ def _ends(frequencies: Reals) -> tuple[float, float]:
     return start, start + width
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _repeats(ranges: Reals, box: int) -> bool:
     """Neighbouring boxes mostly differ only in divergence, so their work is done once."""
     return box > 0 and ranges[box, 0] == ranges[box - 1, 0] and ranges[box, 1] == ranges[box - 1, 1]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _spread(ranges: Reals, mass: Reals) -> Reals:
     cells, total = np.zeros(_CELLS), 0.0
     for box in range(len(mass) - 1, -1, -1):
@@ -85,7 +85,7 @@ def _spread(ranges: Reals, mass: Reals) -> Reals:
     return cells
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _average(ranges: Reals, cells: Reals) -> Reals:
     means = np.zeros(len(ranges))
     for box in range(len(ranges)):

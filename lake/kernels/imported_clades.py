@@ -11,10 +11,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from lake.kernels.barcodes import Barcode
+from lake.kernels.compiling import compiled
 from lake.kernels.sequences import Codes, Integers, N, Reals
 
 _STRAY = 0.06
@@ -97,7 +97,7 @@ def _observations(
     return sites[kept], tracks[kept], carried[kept], chance[kept]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scores(tracks: Integers, carried: NDArray[np.bool_], chance: Reals, count: int) -> Reals:
     """Each marker's log likelihood ratio of chance to a two-state hidden Markov chain per track."""
     scores = np.empty(len(tracks))

@@ -16,8 +16,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from lake.kernels.compiling import compiled
 from lake.kernels.marker_evidence import Evidence
 from lake.kernels.sequences import Integers, Reals
 
@@ -76,7 +76,7 @@ def quantiles(ranges: Reals, mass: Reals, levels: Reals) -> Reals:
     return np.asarray(_bisect(ranges[:, 0].copy(), 1 / width, mass / mass.sum(), levels))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _bisect(starts: Reals, per_width: Reals, mass: Reals, levels: Reals) -> Reals:
     found = np.zeros(len(levels))
     for place, level in enumerate(levels):
@@ -89,7 +89,7 @@ def _bisect(starts: Reals, per_width: Reals, mass: Reals, levels: Reals) -> Real
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def integrate(
     data: Data,
     lower: tuple[float, float],
@@ -153,13 +153,13 @@ def integrate(
     return boxes[:used]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _middle(angles: tuple[float, float], cell: int, cells: int) -> float:
     """The frequency in the middle of one cell."""
     return math.sin(angles[0] + (cell + 0.5) * (angles[1] - angles[0]) / cells) ** 2
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _likelihoods(
     data: Data, angles: tuple[float, float], cells: int, share: float, rest: Reals
 ) -> Reals:
@@ -188,7 +188,7 @@ def _likelihoods(
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _peaks(
     data: Data,
     low: Reals,
@@ -218,7 +218,7 @@ def _peaks(
     return gap_prior, heights, modes
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _narrow(
     angles: tuple[float, float], heights: Reals, threshold: float
 ) -> tuple[tuple[float, float], float]:
@@ -232,7 +232,7 @@ def _narrow(
     return (angles[0] + first * step, angles[0] + end * step), (end - first) / rows
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _height(weights: Reals, low: Reals, high: Reals, rate: float, divergence: float) -> float:
     """Log likelihood, plus the part of the log prior that depends on the divergence."""
     total = -rate * divergence
@@ -241,7 +241,7 @@ def _height(weights: Reals, low: Reals, high: Reals, rate: float, divergence: fl
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _derivatives(
     weights: Reals, low: Reals, high: Reals, rate: float, divergence: float
 ) -> tuple[float, float]:
@@ -255,7 +255,7 @@ def _derivatives(
     return slope, curvature
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mode(
     weights: Reals, low: Reals, high: Reals, divergence: tuple[float, float, float], guess: float
 ) -> float:
@@ -272,7 +272,7 @@ def _mode(
     return guess
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _window(
     weights: Reals, low: Reals, high: Reals, divergence: tuple[float, float, float], mode: float
 ) -> tuple[float, float]:

@@ -8,9 +8,9 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from lake.kernels.allele_counts import Counts
 from lake.kernels.ranges import Share
 from lake.kernels.sequences import Codes, N
+from lake.kernels.tallies import Counts
 
 _BASE_QUALITY, _PRIOR_AGAINST_MIXTURE = 30, 30
 

@@ -55,6 +55,14 @@ class Genome:
         codes = encode(b"".join(letters for _, letters in contigs))
         return cls(tuple(name for name, _ in contigs), bounds, codes)
 
+    @classmethod
+    def joined(cls, genomes: Sequence[Genome]) -> Genome:
+        if len(genomes) == 1:
+            return genomes[0]
+        names = tuple(name for genome in genomes for name in genome.names)
+        bounds = np.cumsum(np.concatenate([[0], *(np.diff(genome.bounds) for genome in genomes)]))
+        return cls(names, bounds, np.concatenate([genome.codes for genome in genomes]))
+
     def __len__(self) -> int:
         return len(self.codes)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from lake.kernels.compiling import compiled
 from lake.kernels.sequences import Codes, Integers, N
 
 K = 21
@@ -52,7 +52,7 @@ def _ceiling(hashes: Integers) -> int:
     return int(hashes[-1]) if len(hashes) >= SIZE else _LARGEST
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _hashes(codes: Codes, ceiling: int) -> Integers:
     hashes = np.empty(len(codes), np.int64)
     count = run = forward = reverse = 0
@@ -66,7 +66,7 @@ def _hashes(codes: Codes, ceiling: int) -> Integers:
     return hashes[:count]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mix(kmer: int) -> np.int64:
     """The upper 63 bits of SplitMix64."""
     bits = np.uint64(kmer) + np.uint64(0x9E3779B97F4A7C15)

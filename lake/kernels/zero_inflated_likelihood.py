@@ -17,8 +17,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from lake.kernels.compiling import compiled
 from lake.kernels.sequences import Integers, Reals
 
 PRIOR_STRENGTH = 20
@@ -68,25 +68,25 @@ def depth_shape(depths: Integers) -> float:
     return min(mean**2 / excess, MAX_SHAPE) if excess > 0 else MAX_SHAPE
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def visibility(rate: float, shape: float) -> float:
     """Log chance that a marker that is there has a hit."""
     return math.log(-math.expm1(-math.exp(shape) * math.log1p(math.exp(rate - shape))))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def binomial(seen: int, unseen: int, chance: float) -> float:
     """The factor for how many markers are seen."""
     return seen * chance + (unseen * math.log(-math.expm1(chance)) if unseen else 0.0)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def best_chance(counts: Counts, visible: float) -> float:
     """The share of markers seen, unless that would take a divergence below 0."""
     return min(math.log(counts.seen / (counts.seen + counts.unseen)), visible)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def profile(counts: Counts, rate: float, shape: float) -> float:
     """Log likelihood at the best divergence, without the terms in the shape alone."""
     visible = visibility(rate, shape)
@@ -95,7 +95,7 @@ def profile(counts: Counts, rate: float, shape: float) -> float:
     return truncated + binomial(counts.seen, counts.unseen, best_chance(counts, visible))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def best_rate(counts: Counts, shape: float) -> float:
     """The rate at which the markers seen have their mean, or else the mean of all markers."""
     mean_seen = math.log(counts.total / counts.seen)
@@ -109,7 +109,7 @@ def best_rate(counts: Counts, shape: float) -> float:
     return low
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def rate_range(counts: Counts, shape: float, floor: float) -> tuple[float, float]:
     """The rates between which `profile` is above `floor`."""
     best = best_rate(counts, shape)
@@ -123,7 +123,7 @@ def rate_range(counts: Counts, shape: float, floor: float) -> tuple[float, float
     return ends[0], ends[1]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def divergence_range(counts: Counts, visible: float, fall: float) -> tuple[float, float]:
     """The divergences within `fall` of the greatest log likelihood at one visibility."""
     best = best_chance(counts, visible)
@@ -139,7 +139,7 @@ def divergence_range(counts: Counts, visible: float, fall: float) -> tuple[float
     return max(0.0, -math.expm1(ends[0] - visible)), max(0.0, -math.expm1(ends[1] - visible))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _shape_terms(counts: Counts, shape: float, centre: float) -> float:
     """What `profile` leaves out, plus the log prior of a log shape.
 
@@ -154,12 +154,12 @@ def _shape_terms(counts: Counts, shape: float, centre: float) -> float:
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _shape_height(counts: Counts, shape: float, centre: float) -> float:
     return _shape_terms(counts, shape, centre) + profile(counts, best_rate(counts, shape), shape)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _best_shape(counts: Counts, centre: float) -> tuple[float, float]:
     """The highest peak of `_shape_height`, and its height.
 
@@ -184,7 +184,7 @@ def _best_shape(counts: Counts, centre: float) -> tuple[float, float]:
     return best, highest
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def posterior_grid(
     counts: Counts, centre: float, rows: int, columns: int
 ) -> tuple[Reals, Reals, Reals]:
@@ -217,7 +217,7 @@ def posterior_grid(
     return rates, heights, visible
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def divergence_likelihoods(counts: Counts, visible: Reals, divergences: Reals) -> Reals:
     """[visibilities, divergences] The likelihood, relative to that at the best divergence."""
     kept = np.log1p(-divergences)

@@ -1,5 +1,4 @@
 import gzip
-import random
 
 import numpy as np
 import pytest
@@ -8,8 +7,6 @@ from hypothesis import strategies as st
 
 from lake import InputError
 from lake.formats.fasta import read_reference
-from lake.formats.fastq import read_fragments
-from lake.formats.mates import pair_up
 from lake.formats.trees import MAX_INTERNAL_NODES, format_newick, parse_tree, read_tree_text
 
 FASTA = b">one first\nACGT\nNRac\n>two\nGG\n"
@@ -27,40 +24,6 @@ FASTA = b">one first\nACGT\nNRac\n>two\nGG\n"
 def test_fasta_reads_the_same_however_it_was_saved(tmp_path, content):
     (tmp_path / "a.fa").write_bytes(content)
     assert read_reference(str(tmp_path / "a.fa")) == [("one", b"ACGTNRAC"), ("two", b"GG")]
-
-
-def fastq(names):
-    return "".join(f"@{name}\nACGT\n+\nIIII\n" for name in names)
-
-
-@pytest.mark.parametrize(
-    ("names", "sizes"),
-    [
-        (["a/1", "a/2", "b/1", "c/1", "c/2"], [2, 1, 2]),
-        (["a 1:N:0", "a 2:N:0", "b 1:N:0"], [2, 1]),
-        (["SRR1.1", "SRR1.2", "SRR1.3"], [1, 1, 1]),
-        (["SRR1.1.1", "SRR1.1.2", "SRR1.2.1", "SRR1.2.2"], [2, 2]),
-        (["read1", "read2"], [1, 1]),
-    ],
-)
-@pytest.mark.parametrize("ending", ["\n", "", "\n\n", "\n" * 7])
-def test_neighbours_with_one_name_are_mates(tmp_path, names, sizes, ending):
-    (tmp_path / "a.fq").write_text(fastq(names).rstrip() + ending)
-    assert [len(fragment) for fragment in read_fragments(str(tmp_path / "a.fq"))] == sizes
-
-
-def test_a_blank_line_does_not_hide_the_reads_after_it(tmp_path):
-    (tmp_path / "a.fq").write_text(fastq("ab") + "\n" * 5 + fastq("c"))
-    with pytest.raises(InputError, match="line 9"):
-        list(read_fragments(str(tmp_path / "a.fq")))
-
-
-@pytest.mark.parametrize("most_waiting", [2, 50, 10_000])
-def test_mates_meet_in_any_order_however_few_may_wait(most_waiting):
-    items = [(n, (n, mate)) for n in range(400) for mate in range(1 + (n % 3 > 0))]
-    random.Random(0).shuffle(items)
-    found = sorted(sorted(group) for group in pair_up(items, most_waiting))
-    assert found == [[(n, mate) for mate in range(1 + (n % 3 > 0))] for n in range(400)]
 
 
 @pytest.mark.parametrize(

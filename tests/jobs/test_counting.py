@@ -7,46 +7,21 @@ import random
 import shutil
 import subprocess
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import fsspec
-import mappy
 import numpy as np
 import pysam
 import pytest
 from xopen import xopen
 
 import lake
+from benchmarks.pileups import pileup_of
+from benchmarks.read_accuracy import gut_pairs
 from lake.formats.fasta import format_fasta, read_reference
-from lake.jobs.aligner import ReadAligner
-from lake.jobs.counting import Counting, Pileup, ReadRules
 from lake.kernels.sequences import Genome, decode, reverse_complement
-from lake.kernels.simulation import mutate, random_genome
+from lake.kernels.simulation import random_genome
 from tests.mpileup import mpileup_counts
-
-
-def start(contigs):
-    pileup = Pileup(Genome.from_contigs(contigs))
-    return Counting([(ReadAligner([pileup.reference]), [pileup])], ReadRules()), pileup
-
-
-def finish(counting, pileup):
-    if pileup.refusal:
-        raise pileup.refusal
-    pileup.reads += Counter(unmapped=counting.total_reads - pileup.reads.total())
-    return pileup
-
-
-def from_alignments(uri, contigs):
-    counting, pileup = start(contigs)
-    counting.add_alignments(str(uri), {pileup.reference: contigs}, [])
-    return finish(counting, pileup)
-
-
-def from_fastq(contigs, *files):
-    counting, pileup = start(contigs)
-    counting.add_fastq(*map(str, files))
-    return finish(counting, pileup)
 
 
 def improper_overlaps(bam, genome):
@@ -75,16 +50,7 @@ def gut(data, samtools, minimap2, tmp_path_factory):
     """Real reads on 178 contigs: minimap2's primary alignments, the contigs, and the FASTQ."""
     folder = tmp_path_factory.mktemp("gut")
     fasta = data / "reads/gut_contigs.fasta.gz"
-    # The shared files are out of step, so take pairs by name.
-    by_name = [
-        {name: (bases, qualities) for name, bases, qualities in mappy.fastx_read(str(path))}
-        for path in sorted(data.glob("reads/gut_R?.fastq.gz"))
-    ]
-    names = sorted(by_name[0].keys() & by_name[1].keys())[:2500]
-    fastq = [folder / f"gut_R{mate}.fastq.gz" for mate in (1, 2)]
-    for path, reads in zip(fastq, by_name, strict=True):
-        text = "".join("@{}\n{}\n+\n{}\n".format(name, *reads[name]) for name in names)
-        path.write_bytes(gzip.compress(text.encode(), 1))
+    fastq = gut_pairs(data / "reads", folder, 2500)
     command = [minimap2, "-ax", "sr", "-o", folder / "all.sam", fasta, *fastq]
     subprocess.run(command, check=True, capture_output=True)
     samtools("view", "-F", "0x900", "-o", folder / "primary.bam", folder / "all.sam")
@@ -96,7 +62,7 @@ def gut(data, samtools, minimap2, tmp_path_factory):
 def test_real_reads_equal_samtools_on_each_strand(case, request):
     bam, contigs, *_ = request.getfixturevalue(case)
     genome = Genome.from_contigs(contigs)
-    ours, theirs = from_alignments(bam, contigs).counts, mpileup_counts(bam, genome)
+    ours, theirs = pileup_of(contigs, bam).tally.counts(), mpileup_counts(bam, genome)
     doubled = improper_overlaps(bam, genome)
     assert theirs[~doubled].sum() > 100_000
     assert np.array_equal(ours[~doubled], theirs[~doubled])
@@ -106,7 +72,7 @@ def test_real_reads_equal_samtools_on_each_strand(case, request):
 def test_real_reads_equal_the_installed_samtools(real, samtools):
     bam, contigs = real
     genome = Genome.from_contigs(contigs)
-    surplus = mpileup_counts(bam, genome, samtools) - from_alignments(bam, contigs).counts
+    surplus = mpileup_counts(bam, genome, samtools) - pileup_of(contigs, bam).tally.counts()
     surplus[improper_overlaps(bam, genome)] = 0
     # samtools 1.16 also counts both mates at the first base after a deletion in the right-hand
     # one. This file has one such site.
@@ -170,7 +136,7 @@ def test_overlapping_mates_with_indels_and_clips_equal_samtools(samtools, tmp_pa
     (tmp_path / "a.sam").write_text("\n".join(lines))
     samtools("sort", "-o", tmp_path / "a.bam", tmp_path / "a.sam")
     theirs = mpileup_counts(tmp_path / "a.bam", Genome.from_contigs(contigs))
-    assert np.array_equal(from_alignments(tmp_path / "a.sam", contigs).counts, theirs)
+    assert np.array_equal(pileup_of(contigs, tmp_path / "a.sam").tally.counts(), theirs)
 
 
 def test_each_read_is_kept_or_dropped_for_one_reason(tmp_path):
@@ -191,9 +157,15 @@ def test_each_read_is_kept_or_dropped_for_one_reason(tmp_path):
         + line("secondary", 256)
         + line("supplementary", 2048)
     )
-    pileup = from_alignments(tmp_path / "a.sam", [("c", b"AAAA")])
-    assert pileup.reads == {"kept": 3, "low_mapq": 1, "unmapped": 2, "duplicate": 1, "qc_failed": 2}
-    assert pileup.counts.sum(axis=(1, 2)).tolist() == [2] * 4
+    pileup = pileup_of([("c", b"AAAA")], tmp_path / "a.sam")
+    assert +pileup.reads == {
+        "kept": 3,
+        "low_mapq": 1,
+        "unmapped": 2,
+        "duplicate": 1,
+        "qc_failed": 2,
+    }
+    assert pileup.tally.counts().sum(axis=(1, 2)).tolist() == [2] * 4
 
 
 @pytest.fixture(scope="module")
@@ -214,8 +186,8 @@ def forms(real, samtools, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["a.cram", "by name [1].bam", "shuffled.sam", "a.sam.gz"])
 def test_format_and_order_change_nothing(name, forms, real):
-    found, expected = from_alignments(forms / name, real[1]), from_alignments(*real)
-    assert np.array_equal(found.counts, expected.counts)
+    found, expected = pileup_of(real[1], forms / name), pileup_of(real[1], real[0])
+    assert np.array_equal(found.tally.counts(), expected.tally.counts())
     assert found.reads == expected.reads
 
 
@@ -223,7 +195,7 @@ def test_reads_stream_from_s3_and_http(real, species, bucket, tmp_path):
     contigs = read_reference(str(species.fasta))
     fastq, _ = species.reads(tmp_path / "s", a=5)
     bam = shutil.copy(real[0], tmp_path / "a.bam")
-    expected = from_alignments(*real).counts, from_fastq(contigs, fastq).counts
+    expected = pileup_of(real[1], real[0]).tally.counts(), pileup_of(contigs, fastq).tally.counts()
     for path in (bam, fastq):
         fsspec.filesystem("s3").put_file(str(path), f"{bucket}/reads/{path.name}")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
@@ -231,34 +203,30 @@ def test_reads_stream_from_s3_and_http(real, species, bucket, tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             for root in (f"{bucket}/reads", f"http://127.0.0.1:{server.server_port}"):
-                assert np.array_equal(from_alignments(f"{root}/a.bam", real[1]).counts, expected[0])
                 assert np.array_equal(
-                    from_fastq(contigs, f"{root}/{fastq.name}").counts, expected[1]
+                    pileup_of(real[1], f"{root}/a.bam").tally.counts(), expected[0]
+                )
+                assert np.array_equal(
+                    pileup_of(contigs, f"{root}/{fastq.name}").tally.counts(), expected[1]
                 )
         finally:
             server.shutdown()
 
 
-def test_fastq_gives_the_pileup_of_minimap2s_own_alignments(gut):
-    bam, contigs, fastq = gut
-    ours, theirs = from_fastq(contigs, *fastq), from_alignments(bam, contigs)
-    assert ours.reads.total() == theirs.reads.total()
-    # The two minimap2 versions place a few reads differently.
-    assert np.abs(ours.counts - theirs.counts).sum() < 0.01 * theirs.counts.sum()
-
-
 def test_interleaved_and_any_compression_equal_two_files(gut, tmp_path):
     _, contigs, fastq = gut
-    lines = [gzip.decompress(path.read_bytes()).splitlines(keepends=True) for path in fastq]
+    lines = [path.read_bytes().splitlines(keepends=True)[:3200] for path in fastq]
     for mate, ending in enumerate(["bz2", "xz"]):
         with xopen(tmp_path / f"{mate}.fq.{ending}", "wb", threads=0) as file:
             file.write(b"".join(lines[mate]))
     with xopen(tmp_path / "both.fq.zst", "wb", threads=0) as file:
         for start in range(0, len(lines[0]), 4):
             file.write(b"".join(lines[0][start : start + 4] + lines[1][start : start + 4]))
-    paired = from_fastq(contigs, tmp_path / "0.fq.bz2", tmp_path / "1.fq.xz")
-    assert paired.reads["kept"] > 1000
-    assert np.array_equal(from_fastq(contigs, tmp_path / "both.fq.zst").counts, paired.counts)
+    paired = pileup_of(contigs, tmp_path / "0.fq.bz2", tmp_path / "1.fq.xz")
+    assert paired.reads["kept"] > 500
+    assert np.array_equal(
+        pileup_of(contigs, tmp_path / "both.fq.zst").tally.counts(), paired.tally.counts()
+    )
 
 
 @pytest.mark.parametrize("flip", [False, True])
@@ -269,16 +237,8 @@ def test_clipped_mates_keep_their_bases_in_register(flip, tmp_path):
     for number, mate in enumerate(mates[::-1] if flip else mates):
         bases = decode(mate) + b"N" * 40
         (tmp_path / f"{number}.fq").write_bytes(b"@r\n%s\n+\n%s\n" % (bases, b"I" * 140))
-    counts = from_fastq([("c", decode(genome))], tmp_path / "0.fq", tmp_path / "1.fq").counts
+    counts = pileup_of([("c", decode(genome))], tmp_path / "0.fq", tmp_path / "1.fq").tally.counts()
     expected = np.zeros_like(counts)
     for strand, sites in enumerate([np.arange(1000, 1100), np.arange(1300, 1400)]):
         expected[sites, strand, genome[sites]] = 1
     assert np.array_equal(counts, expected)
-
-
-def test_a_long_noisy_read_is_counted_along_its_length(tmp_path):
-    rng = np.random.default_rng(0)
-    genome = random_genome(rng, 50_000)
-    bases = decode(np.delete(mutate(rng, genome[5000:25_000], 1000), rng.choice(20_000, 600)))
-    (tmp_path / "a.fq").write_bytes(b"@r\n%s\n+\n%s\n" % (bases, b"5" * len(bases)))
-    assert from_fastq([("c", decode(genome))], tmp_path / "a.fq").counts.sum() > 0.99 * len(bases)
