@@ -195,7 +195,7 @@ def _map_reads(
         )
         for mate in range(len(mates)):
             row, region = mates[mate], regions[0]
-            row["fate"] = UNMAPPED
+            row["fate"], row["contig"] = UNMAPPED, -1
             for number in range(counts[mate]):
                 _copy(_address(regions), results[mate] + number * _REGION_BYTES, _REGION_BYTES)
                 if region["extra"] and region["flags"] & _SAM_PRIMARY and row["fate"] == UNMAPPED:

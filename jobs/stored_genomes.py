@@ -47,7 +47,11 @@ def load_genome(location: Location, digest: str) -> Genome:
 
 def position_columns(genome: Genome, sites: Integers) -> dict[str, pa.Array]:
     contigs, positions = genome.locate(sites)
-    return {"contig": pa.array(genome.names).take(contigs), "pos": pa.array(positions)}
+    # Parquet would store all of a dictionary in each row group.
+    first, last = (contigs.min(), contigs.max()) if len(sites) else (0, 0)
+    names = pa.array(genome.names[first : last + 1])
+    numbers = (contigs - first).astype(np.int32)
+    return {"contig": pa.DictionaryArray.from_arrays(numbers, names), "pos": pa.array(positions)}
 
 
 def sites_of(genome: Genome, rows: pa.Table) -> Integers:
@@ -56,7 +60,8 @@ def sites_of(genome: Genome, rows: pa.Table) -> Integers:
 
 
 def allele_column(codes: Codes) -> pa.Array:
-    return _LETTERS.take(codes)
+    letters = _LETTERS[: int(codes.max(initial=0)) + 1]  # Without N, a base takes two bits.
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int8), letters)
 
 
 def codes_of(column: pa.ChunkedArray) -> Codes:

@@ -79,6 +79,8 @@ class Cluster(ExitStack):
             "distributed.worker.multiprocessing-method": "spawn",
             # Workers hold no data that Dask could spill, so one that paused would never resume.
             "distributed.worker.memory.pause": False,
+            # These sample the worker for a dashboard, and there is none.
+            "distributed.worker.profile.enabled": False,
         }
         self.enter_context(dask.config.set(settings))
         self.enter_context(_main_module_hidden())

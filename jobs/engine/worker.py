@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import pyarrow as pa
 
@@ -13,6 +15,8 @@ from lake.jobs.engine.stage import Stage, Task, bundled
 from lake.store.files import DataFile, write_file
 
 logger = logging.getLogger(__name__)
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,20 @@ class Outcome:
 
 def run_batch(stage: Stage, tasks: Sequence[Task], debug: bool = False) -> list[Outcome]:
     """The tasks of a bundle must be neighbours. Whatever one unit raises, the others go on."""
+    _keep_freed_memory()
     bundles = bundled(tasks, lambda task: task.unit)
     return [outcome for bundle in bundles for outcome in _run_bundle(stage, bundle, debug)]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Dask has glibc hand every freed array back to the system at once.
+
+    Work that streams chunks would then spend a third of its time getting the same pages again.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _run_bundle(stage: Stage, tasks: Sequence[Task], debug: bool) -> list[Outcome]:

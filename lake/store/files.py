@@ -56,16 +56,16 @@ def write_file(location: Location, table: Table, chunks: Iterable[pa.Table]) -> 
     ]
     path = "/".join([*folders, f"{uuid.uuid4().hex}.parquet"])
     location.make_folder(location.path("tables", table.name, *folders))
-    ascending = [column.name for column in table.columns if column.ascending]
+    encodings = {column.name: column.encoding for column in table.columns if column.encoding}
     rows = 0
     extremes: dict[str, list[Any]] = {name: [] for name in table.key}
     with location.filesystem.open_output_stream(location.path("tables", table.name, path)) as sink:
         with pq.ParquetWriter(
             sink,
-            table.file_schema,
+            first.select(table.file_schema.names).schema,
             compression="zstd",
-            use_dictionary=[name for name in table.file_schema.names if name not in ascending],
-            column_encoding=dict.fromkeys(ascending, "DELTA_BINARY_PACKED"),
+            use_dictionary=[name for name in table.file_schema.names if name not in encodings],
+            column_encoding=encodings,
             store_schema=False,
             # A mostly-zero column compresses to less than the headers of many small pages.
             max_rows_per_page=1 << 20,
@@ -74,11 +74,18 @@ def write_file(location: Location, table: Table, chunks: Iterable[pa.Table]) -> 
                 writer.write_table(chunk.select(table.file_schema.names))
                 rows += len(chunk)
                 for name, seen in extremes.items():
-                    seen.extend(pc.min_max(chunk[name]).as_py().values())
+                    seen.extend(_extremes(chunk[name]))
         size = sink.tell()
     lowest = {name: min(seen) for name, seen in extremes.items()}
     highest = {name: max(seen) for name, seen in extremes.items()}
     return DataFile(path, size, rows, lowest, highest)
+
+
+def _extremes(column: pa.ChunkedArray) -> list[Any]:
+    if pa.types.is_dictionary(column.type):
+        values = pa.concat_arrays([part.dictionary for part in column.chunks])
+        column = values if len(values) == 1 else column.unique().dictionary_decode()
+    return list(pc.min_max(column).as_py().values())
 
 
 def write_sorted(location: Location, table: Table, rows: pa.Table) -> list[DataFile]:

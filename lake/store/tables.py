@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 Key = Mapping[str, str]
@@ -19,8 +20,8 @@ class Column:
     type: pa.DataType
     meaning: str
     nullable: bool = False
-    ascending: bool = False
-    """The values mostly rise in small steps, so Parquet stores their differences."""
+    encoding: Literal["DELTA_BINARY_PACKED", "PLAIN"] | None = None
+    """Parquet's, in place of a dictionary: for values that move in small steps, or are mostly 0."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,20 @@ class Table:
         """Return `rows` in the declared order and types, with `key` as constant columns.
 
         Missing or undeclared columns, nulls where none is allowed and lossy casts are errors.
+        A bulk table's text may stay dictionary-encoded, which Parquet writes several times faster.
         """
+        zeros = pa.array(np.zeros(len(rows), np.int8))
         for name, value in (key or {}).items():
-            rows = rows.append_column(name, pa.repeat(value, len(rows)))
+            rows = rows.append_column(name, pa.DictionaryArray.from_arrays(zeros, [value]))
         if odd := set(rows.column_names) ^ set(self.schema.names):
             raise ValueError(f"rows for {self.name} differ from its schema in {sorted(odd)}")
-        return rows.select(self.schema.names).cast(self.schema)
+        fields = [
+            field.with_type(kind)
+            if self.bulk and pa.types.is_dictionary(kind := rows[field.name].type)
+            else field
+            for field in self.schema
+        ]
+        return rows.select(self.schema.names).cast(pa.schema(fields))
 
     def check_key(self, rows: pa.Table) -> None:
         if len(rows.group_by(self.key).aggregate([])) != len(rows):
