@@ -29,6 +29,8 @@ docs: install
 	$(RUN) python -m lake.store.reference > docs/tables.md
 
 benchmark: install
+	$(RUN) python -m benchmarks.read_speed
+	$(RUN) python -m benchmarks.read_accuracy
 	$(RUN) python -m benchmarks.clades
 	$(RUN) python -m benchmarks.accuracy
 	$(RUN) python -m benchmarks.scale

@@ -21,6 +21,7 @@ STRAINLAKE = Path(sys.executable).with_name("strainlake")
 class Cost(NamedTuple):
     """Of a command and all the processes that it started."""
 
+    seconds: float
     cpu_seconds: float
     peak_megabytes: float
     """Resident memory of the largest of those processes."""
@@ -32,7 +33,7 @@ class Cost(NamedTuple):
 def cost_of(*command: object, folder: Path | None = None) -> Cost:
     # A child's peak memory starts at its parent's, so GNU time stands between the two.
     with tempfile.NamedTemporaryFile("r") as report:
-        timed = ["time", "--format", "%U %S %M", "--output", report.name, *map(str, command)]
+        timed = ["time", "--format", "%e %U %S %M", "--output", report.name, *map(str, command)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with psutil.Popen(timed, cwd=folder, **pipes) as process:
             total, streams = 0, None
@@ -44,8 +45,8 @@ def cost_of(*command: object, folder: Path | None = None) -> Cost:
                     streams = process.communicate(timeout=0.2)
         if process.returncode:
             sys.exit(f"{command} failed:\n{streams[1][-2000:]}")
-        user, system, kibibytes = map(float, report.read().split())
-    return Cost(user + system, kibibytes * 1024 / 1e6, total / 1e6, streams[0])
+        elapsed, user, system, kibibytes = map(float, report.read().split())
+    return Cost(elapsed, user + system, kibibytes * 1024 / 1e6, total / 1e6, streams[0])
 
 
 def require(*programs: str) -> None:
