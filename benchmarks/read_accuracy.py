@@ -5,20 +5,25 @@ from __future__ import annotations
 import itertools
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import dnaio
 import numpy as np
 
+import lake
 from benchmarks import libraries
 from benchmarks.measure import STRAINS, require
 from benchmarks.pileups import minimap2, pileup_of, without_poor_ends
-from lake.formats.fasta import read_reference
+from lake.formats.fasta import format_fasta, read_reference
 from lake.jobs.cli.display import table
 from lake.jobs.counting import Pileup, ReadRules
-from lake.kernels.sequences import Integers, N
+from lake.jobs.demo.study import write_genome
+from lake.kernels.sequences import Codes, Integers, N
+from lake.kernels.simulation import mutate
 
+_DIVERGENCES = (0, 0.01, 0.03, 0.05)
 SAME_RULES = ReadRules(duplicates="keep")
 """The plain pileup removes no duplicates."""
 
@@ -32,6 +37,8 @@ class Agreement(NamedTuple):
     """Our non-reference share less the plain one, on average over variant sites."""
     distance: float
     """The mean size of that difference."""
+    share: float
+    """The plain pileup's mean non-reference share there."""
 
     def holds(self) -> bool:
         return self.kept >= 0.99 and self.gained < 0.01 and self.distance < 0.01
@@ -46,10 +53,11 @@ def agreement(ours: Pileup, plain: Pileup, sites: Integers | None = None) -> Agr
     others = depths - counts[:, np.arange(len(codes)), codes % N]
     sites = np.flatnonzero(others[1] >= 3) if sites is None else sites
     sites = sites[(codes[sites] != N) & depths[:, sites].all(axis=0)]
-    shifts = np.subtract(*(others[:, sites] / depths[:, sites])) if len(sites) else np.zeros(1)
+    shares = others[:, sites] / depths[:, sites] if len(sites) else np.zeros((2, 1))
+    shifts = shares[0] - shares[1]
     shared, total = by_strand.min(axis=0).sum(), depths[1].sum()
     gained = (depths[0].sum() - shared) / total
-    return Agreement(shared / total, gained, shifts.mean(), np.abs(shifts).mean())
+    return Agreement(shared / total, gained, shifts.mean(), np.abs(shifts).mean(), shares[1].mean())
 
 
 def simulated(folder: Path, length: int, mates: int, divergence: float, size: int) -> Agreement:
@@ -75,6 +83,46 @@ def real(reads: Path, folder: Path, mates: int, count: int | None = None) -> Agr
     return agreement(pileup_of(contigs, *files, rules=SAME_RULES), plain)
 
 
+def clade_abundances(
+    folder: Path, lengths: Sequence[int], size: int, scheduler: str | None = None
+) -> list[float]:
+    """How far each call from FASTQ is from the call on minimap2's alignments of the same reads.
+
+    Four species have three lineages each, and are 0, 1, 3 and 5% from their references.
+    """
+    rng, opened = np.random.default_rng(0), lake.open(folder / "lake")
+    contigs = []
+    strains: list[tuple[Codes, int]] = []
+    for divergence in _DIVERGENCES:
+        name, genome = f"sp{divergence}", libraries.awkward_genome(rng, size)
+        own = [(f"{name}{n}", letters) for n, letters in libraries.as_reference(rng, genome)]
+        (fasta := folder / f"{name}.fasta").write_bytes(format_fasta(own))
+        ancestor, _ = libraries.diverge(rng, genome, divergence)
+        lineages = [mutate(rng, ancestor, 300) for _ in range(3)]
+        isolates = [
+            write_genome(folder / f"{name}_{number}.fna", mutate(rng, lineage, 5))
+            for number, lineage in enumerate(lineages * 3)
+        ]
+        opened.add_reference(name, fasta, isolates)
+        contigs += own
+        strains += zip(lineages, (2, 6, 12), strict=True)
+    for length in lengths:
+        insert = 2 * length + 30, 0.6 * length
+        parts = [
+            libraries.sequence(rng, codes, depth * size // length // 2, length, insert)
+            for codes, depth in strains
+        ]
+        library = libraries.mix(rng, parts)
+        opened.add_samples("ours", libraries.write_library(folder / f"s{length}", library))
+        cut = libraries.write_library(folder / f"cut{length}", library, cut=True)
+        sam = minimap2(contigs, list(map(without_poor_ends, cut)))
+        opened.add_samples("plain", sam.rename(folder / f"s{length}.sam"))
+    opened.refresh(scheduler=scheduler)
+    query = """select max(abundance) - min(abundance) from clade_calls
+        group by sample_id, reference, clade having count(*) = 2 and max(abundance) > 0"""
+    return [difference for (difference,) in opened.sql(query).fetchall()]
+
+
 def gut_pairs(reads: Path, folder: Path, count: int | None = None) -> list[Path]:
     """The two files of real reads are out of step, so pair them by name."""
     by_name = []
@@ -94,10 +142,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         for mates in (1, 2):
             results[f"gut, {mates} x 150"] = real(STRAINS.parent / "reads", Path(name), mates)
-        cases = itertools.product((50, 75, 100, 150, 300), (1, 2), (0, 0.01, 0.03, 0.05))
+        cases = itertools.product((50, 75, 100, 150, 300), (1, 2), _DIVERGENCES)
         for length, mates, divergence in cases:
             label = f"{divergence:.0%}, {mates} x {length}"
             results[label] = simulated(Path(name), length, mates, divergence, 200_000)
+        calls = clade_abundances(Path(name), (50, 100, 150, 300), 200_000)
     records = [
         {"reads": label}
         | {name: f"{value:.4f}" for name, value in result._asdict().items()}
@@ -105,7 +154,8 @@ def main() -> None:
         for label, result in results.items()
     ]
     print(table(records))
-    sys.exit(0 if all(result.holds() for result in results.values()) else 1)
+    print(f"{len(calls)} clade abundances differ by {max(calls):.4f} at most")
+    sys.exit(0 if max(calls) < 0.01 and all(result.holds() for result in results.values()) else 1)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def main(folder):
     with pysam.AlignmentFile(folder / "a.bam", "wb", header=header) as file:
         start = len(str(file.header)) + 12 + 2 * 10
         for number, cigar in enumerate(["40M", "5S10M2D20M1I4M", "40S9N", "10=5N30X"] * 2):
-            fields = [number // 2, 65, "a", 450 + number, 60, cigar, "=", 450, 0]
+            fields = [number // 2, 65, "b", 365 + number, 60, cigar, "=", 365, 0]
             line = "\t".join(map(str, [*fields, "A=" * 20, "I" * 40, "XB:B:I,640,1", "XZ:Z:x"]))
             file.write(pysam.AlignedSegment.fromstring(line, file.header))
     records = gzip.decompress((folder / "a.bam").read_bytes())

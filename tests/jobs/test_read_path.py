@@ -83,6 +83,12 @@ def test_simulated_strains_agree_with_minimap2(minimap2, length, mates, divergen
     assert abs(result.shift) < 0.002
 
 
+def test_clade_abundances_agree_with_minimap2(minimap2, scheduler, tmp_path):
+    differences = read_accuracy.clade_abundances(tmp_path, [150], 30_000, scheduler)
+    assert len(differences) >= 12
+    assert max(differences) < 0.01
+
+
 def test_only_hard_reads_go_to_minimap2(rng, handed_over, tmp_path):
     strain, foreign = mutate(rng, GENOME, 300), random_genome(rng, 500_000)
     library = mix(rng, [sequence(rng, strain, 2000), sequence(rng, foreign, 18_000)])

@@ -107,6 +107,14 @@ def test_abundances_are_near_the_truth(on_disk, data, cohort, sample):
     assert {clade for clade in found if found[clade]} == {clade for clade in truth if truth[clade]}
 
 
+def test_fastq_gives_the_abundances_of_minimap2s_alignments(on_disk):
+    query = """select max(abundance) - min(abundance) from clade_calls
+        where sample_id not like '%bowtie2' group by sample_id, clade having count(*) = 2"""
+    differences = [difference for (difference,) in rows(on_disk, query)]
+    assert len(differences) >= 21
+    assert max(differences) < 0.01
+
+
 def test_a_real_lineage_outside_the_database_is_novel(on_disk, genomes):
     # Half of this mixture is T2-IaJ, which has some of T2-DK's markers.
     (share,) = [g["share_C.1.2.2"] for g in genomes if g["accession"] == "GCF_000318785"]
