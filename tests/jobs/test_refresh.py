@@ -1,10 +1,13 @@
 """The stages together, on a small simulated species."""
 
+import functools
 import gzip
+import http.server
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -110,6 +113,7 @@ def test_runs_add_up_and_a_new_reference_touches_no_stored_pileup(species, sched
         f"x,{first[0]},{first[1]}\ny,{second[0]},\n"
     )
     opened.add_samples("c", tmp_path / "sheet.csv")
+    opened.config("reads.duplicates", "keep")
     opened.refresh(scheduler=scheduler)
     totals = (
         "select pos, sum(a), sum(c), sum(g), sum(t) from pileups where {} group by 1 order by 1"
@@ -123,6 +127,21 @@ def test_runs_add_up_and_a_new_reference_touches_no_stored_pileup(species, sched
     opened.add_reference("other", other)
     assert opened.refresh(scheduler=scheduler).done == {"pileup": 3}
     assert rows(opened, "select distinct reference from clade_calls") == [("sp",)]
+
+
+def test_duplicates_are_found_across_runs_and_every_read_is_reported(species, scheduler, tmp_path):
+    lanes = [species.reads(tmp_path / name, a=3) for name in ("x", "y")]
+    (tmp_path / "odd.fq").write_bytes(
+        b"@foreign\n%s\n+\n%s\n" % (b"ACGT" * 25, b"I" * 100)
+        + b"@poor\n%s\n+\n%s\n" % (decode(species.ancestor[:100]), b"#" * 100)
+    )
+    lines = [*(f"s,{first},{second}" for first, second in lanes), "s,odd.fq,"]
+    (tmp_path / "sheet.csv").write_text("\n".join(["sample_id,fastq_1,fastq_2", *lines]))
+    opened = species.lake(tmp_path / "lake", "")
+    opened.add_samples("c", tmp_path / "sheet.csv")
+    opened.refresh(scheduler=scheduler)
+    query = "select reads_total, reads_kept, reads_duplicate, reads_unmapped, reads_too_short"
+    assert rows(opened, f"{query} from coverage") == [(1602, 800, 800, 1, 1)]
 
 
 def test_a_sample_without_the_species_is_a_result(species, scheduler, tmp_path):
@@ -277,9 +296,31 @@ def test_workers_that_cannot_reach_the_reads_are_refused(species, scheduler, tmp
             opened.refresh(scheduler=scheduler)
 
 
-def test_a_killed_refresh_resumes_and_two_at_once_double_nothing(species, scheduler, tmp_path):
+@pytest.fixture
+def gated(tmp_path):
+    """The address of tmp_path over HTTP, and an event that downloads wait for."""
+    gate = threading.Event()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            gate.wait(120)
+            super().do_GET()
+
+    handler = functools.partial(Handler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", gate
+        gate.set()
+        server.shutdown()
+
+
+def test_a_killed_refresh_resumes_and_two_at_once_double_nothing(
+    species, scheduler, gated, tmp_path
+):
     first, second = species.reads(tmp_path / "s", a=20, b=20)
-    lines = [f"s{number},{first},{second}" for number in range(40)]
+    lines = [f"s{number},{first},{second}" for number in range(39)]
+    address, gate = gated
+    lines.append(f"waiting,{address}/{first.name},{address}/{second.name}")
     (tmp_path / "s.csv").write_text("\n".join(["sample_id,fastq_1,fastq_2", *lines]))
     opened = species.lake(tmp_path / "lake")
     opened.add_samples("c", tmp_path / "s.csv")
@@ -298,6 +339,7 @@ def test_a_killed_refresh_resumes_and_two_at_once_double_nothing(species, schedu
         while process.poll() is None and not rows(opened, "from coverage"):
             time.sleep(0.05)
         process.kill()
+    gate.set()
     assert 0 < len(rows(opened, "from coverage")) < 40
     assert rows(opened, "select count(distinct sample_id) from pileups") == rows(
         opened, "select count(*) from coverage"
