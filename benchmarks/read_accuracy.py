@@ -60,15 +60,21 @@ def agreement(ours: Pileup, plain: Pileup, sites: Integers | None = None) -> Agr
     return Agreement(shared / total, gained, shifts.mean(), np.abs(shifts).mean(), shares[1].mean())
 
 
-def simulated(folder: Path, length: int, mates: int, divergence: float, size: int) -> Agreement:
-    """The reference's own strain and a divergent one, at 10x each, so that a bias would show."""
+def simulated(
+    folder: Path, length: int, mates: int, divergence: float, size: int, insert: int = 0
+) -> Agreement:
+    """The reference's own strain and a divergent one, at 10x each, so that a bias would show.
+
+    Fragments are 30 bases longer than two reads on average, unless `insert` is given.
+    """
     rng = np.random.default_rng([length, mates, round(100 * divergence)])
     genome = libraries.awkward_genome(rng, size)
     contigs = libraries.as_reference(rng, genome)
     strain, sites = libraries.diverge(rng, genome, divergence)
-    pairs, insert = 10 * size // length // mates, (2 * length + 30, 0.6 * length)
+    pairs = 10 * size // length // mates
+    sizes = (insert, insert / 5) if insert else (2 * length + 30, 0.6 * length)
     library = libraries.mix(
-        rng, [libraries.sequence(rng, its, pairs, length, insert) for its in (genome, strain)]
+        rng, [libraries.sequence(rng, its, pairs, length, sizes) for its in (genome, strain)]
     )
     raw = libraries.write_library(folder / "raw", library, mates)
     cut = libraries.write_library(folder / "cut", library, mates, cut=True)
@@ -146,6 +152,9 @@ def main() -> None:
         for length, mates, divergence in cases:
             label = f"{divergence:.0%}, {mates} x {length}"
             results[label] = simulated(Path(name), length, mates, divergence, 200_000)
+        for insert, divergence in itertools.product((60, 90, 150), _DIVERGENCES):
+            label = f"{divergence:.0%}, 2 x 150 of {insert}"
+            results[label] = simulated(Path(name), 150, 2, divergence, 200_000, insert)
         calls = clade_abundances(Path(name), (50, 100, 150, 300), 200_000)
     records = [
         {"reads": label}

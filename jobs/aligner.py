@@ -14,6 +14,7 @@ from lake.kernels.placement import place, target_of
 from lake.kernels.reads import (
     ABSENT,
     LONGEST_SHORT_READ,
+    TOO_SHORT,
     UNDECIDED,
     Alignments,
     Bytes,
@@ -63,13 +64,22 @@ class ReadAligner:
     def align(self, reads: Reads, matches: Rows, shortest: int, min_mapq: int) -> Alignments:
         """Align reads that have seeds here: the plain ones directly, the others by minimap2."""
         batch = unaligned(reads, np.ascontiguousarray(matches["reverse"]))
-        place(batch, matches, self._target, self.joined.bounds, shortest, min_mapq)
-        return self.align_undecided(batch, min_mapq)
+        short = place(batch, matches, self._target, self.joined.bounds, shortest, min_mapq)
+        batch = self.align_undecided(batch, min_mapq)
+        batch.rows["fate"][short] = TOO_SHORT
+        return batch
 
-    def align_undecided(self, batch: Alignments, min_mapq: int) -> Alignments:
+    def align_long(self, reads: Reads, min_mapq: int) -> Alignments:
+        """Align reads of a long-read run, however short some are."""
+        batch = unaligned(reads, np.zeros(reads.spans.shape, bool))
+        return self.align_undecided(batch, min_mapq, longest_short=0)
+
+    def align_undecided(
+        self, batch: Alignments, min_mapq: int, longest_short: int = LONGEST_SHORT_READ
+    ) -> Alignments:
         fates, lengths = batch.rows["fate"], batch.rows["length"]
         undecided = (fates[:, 0] == UNDECIDED) | (fates[:, 1] == UNDECIDED)
-        long = undecided & (lengths[:, 0] > LONGEST_SHORT_READ) & (fates[:, 1] == ABSENT)
+        long = undecided & (lengths[:, 0] > longest_short) & (fates[:, 1] == ABSENT)
         accurate = np.zeros_like(long)
         for fragment in np.flatnonzero(long):
             at = batch.rows["at"][fragment, 0]

@@ -31,7 +31,7 @@ from lake.kernels.reads import (
 from lake.kernels.seeds import Claims, SeedIndex, find_claims
 from lake.kernels.sequences import Genome, Integers
 from lake.kernels.tallies import Tally
-from lake.kernels.trimming import survey_adapters, trim
+from lake.kernels.trimming import survey, trim
 
 # Strains, and even misplaced reads of other genera, match far better than this. Reads that were
 # aligned to another sequence of the same name and length miss at three bases in four.
@@ -109,17 +109,21 @@ class Counting:
         self._rules, self._seeds = rules, seeds
 
     def add_fastq(self, first: str, second: str | None = None) -> None:
-        rules, adapters = self._rules, None
+        rules, run = self._rules, None
+        # Quality 0 is the mark of what has been trimmed.
+        min_quality = max(rules.min_base_quality, rules.trim_quality > 0)
         for reads in fastq.read_batches(first, second):
-            adapters = survey_adapters(reads) if adapters is None else adapters
+            run = run or survey(reads)
             self.total_reads += int(np.count_nonzero(reads.spans["length"] >= 0))
-            for group, its, claims in self._claimed(reads):
-                trimmed = trim(its, rules.trim_quality, adapters)
-                batch = self._align(group, trimmed, claims)
+            for group, its, claims in self._claimed(reads._replace(zero=run.zero)):
+                if run.long:
+                    batch = group.aligner.align_long(its, rules.min_mapq)
+                else:
+                    batch = self._align(group, trim(its, rules.trim_quality, run), claims)
                 for pileup, spans in group.spans.items():
-                    if rules.duplicates == "remove":
+                    if rules.duplicates == "remove" and not run.long:
                         pileup.seen.mark(batch, spans[0])
-                    pileup.add(batch, spans, rules.min_base_quality)
+                    pileup.add(batch, spans, min_quality)
 
     def add_assembly(self, assembly: Genome) -> None:
         for reads in shred(assembly):
@@ -155,14 +159,14 @@ class Counting:
     def _claimed(self, reads: Reads) -> list[tuple[Group, Reads, Claims]]:
         index, aligners = self._seeds()
         return [
-            (group, Reads(reads.text, reads.spans.take(claims.fragments, axis=0)), claims)
+            (group, reads._replace(spans=reads.spans.take(claims.fragments, axis=0)), claims)
             for number, claims in find_claims(index, reads).items()
             if (group := self._groups.get(aligners[number]))
         ]
 
     def _align(self, group: Group, reads: Reads, claims: Claims) -> Alignments:
-        shortest = max(self._rules.min_length, 1)
-        return group.aligner.align(reads, claims.matches, shortest, self._rules.min_mapq)
+        rules = self._rules
+        return group.aligner.align(reads, claims.matches, rules.min_length, rules.min_mapq)
 
     def _add_records(self, uri: str, numbers: Mapping[str, int], contigs: Contigs) -> None:
         rules = self._rules

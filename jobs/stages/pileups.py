@@ -6,6 +6,7 @@ A sample's units are one bundle, so its reads are read once for all the referenc
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -30,6 +31,7 @@ from lake.kernels.tallies import Tally
 from lake.store.schemas import COVERAGE, PILEUPS, READ_FILES, SETTINGS
 
 _STRANDS = ("forward", "reverse")
+_LEAST_READS_TO_DOUBT, _SHORTEST_SURE_READ = 1000, 56
 _SITES_PER_ROW_GROUP = 1 << 19
 
 
@@ -99,10 +101,24 @@ def run(task: Task) -> Output:
         "pileup": task.fingerprint,
     } | {f"reads_{fate}": pileup.reads[fate] for fate in FATES}
     coverage["reads_unmapped"] = counting.total_reads - pileup.reads.total()
+    if doubt := _doubt(pileup.reads, read_length or 0, covered):
+        task.notes.append(f"{'/'.join(task.unit.key.values())}: {doubt}")
     return {
         PILEUPS.name: _row_groups(pileup.reference, tally) if covered else [],
         COVERAGE.name: [pa.Table.from_pylist([coverage])],
     }
+
+
+def _doubt(reads: Counter[str], read_length: float, covered: int) -> str | None:
+    """Why nearly all of a reference's reads were lost, where a setting would keep them."""
+    enough = max(5 * reads["kept"], _LEAST_READS_TO_DOUBT)
+    if reads["duplicate"] > 4 * enough:
+        return "nearly all reads are duplicates. For amplicons, set reads.duplicates to keep"
+    if reads["low_mapq"] > enough and read_length < _SHORTEST_SURE_READ:
+        return "most reads are too short to place surely. A lower reads.min_mapq keeps them"
+    if reads["kept"] and not covered:
+        return "every base is below reads.min_base_quality"
+    return None
 
 
 def _row_groups(reference: Genome, tally: Tally) -> Iterator[pa.Table]:

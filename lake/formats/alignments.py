@@ -38,8 +38,12 @@ def header_of(contigs: Contigs) -> Header:
 
 def read_header(uri: str) -> Header:
     with sources.blaming(uri), _open(uri, None) as file:
-        lines = file.header.to_dict().get("SQ", [])
-    header = {line["SN"]: (line["LN"], line.get("M5", "").lower() or None) for line in lines}
+        checksums = {line["SN"]: line.get("M5", "") for line in file.header.to_dict().get("SQ", [])}
+        # A BAM's records number contigs by this list, whatever the order of its header's text.
+        listed = zip(file.references, file.lengths, strict=True)
+        header = {
+            name: (length, checksums.get(name, "").lower() or None) for name, length in listed
+        }
     if not header:
         raise InputError(f"{uri}: its header lists no contigs; give unaligned reads as FASTQ")
     return header

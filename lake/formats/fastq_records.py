@@ -14,7 +14,7 @@ FAULTS = (
     "should have one quality for each base",
 )
 _NO_AT, _NO_PLUS, _STRAY, _UNEVEN = range(1, 5)
-_AT, _PLUS, _NEWLINE, _RETURN, _SPACE, _TAB, _SLASH, _DOT = b"@+\n\r \t/."
+_AT, _PLUS, _NEWLINE, _RETURN, _SPACE, _TAB, _SLASH, _LOW_LINE, _DOT = b"@+\n\r \t/_."
 _ZERO, _ONE, _TWO, _THREE, _NINE, _FIRST_PRINTED, _LAST_PRINTED = b"01239!~"
 
 
@@ -106,7 +106,7 @@ def pair_neighbours(text: Bytes, spans: Rows, fragments: Rows, final: bool) -> t
 
 @inlined
 def _stem(text: Bytes, name: int, length: int) -> int:
-    """A name's length less its mate number: "read/1", or "SRR1.5.1" from fastq-dump.
+    """A name's length less its mate number: "read/1", "read_1", or "SRR1.5.1" from fastq-dump.
 
     A bare "SRR1.1" numbers a read, not a mate.
     """
@@ -118,7 +118,7 @@ def _stem(text: Bytes, name: int, length: int) -> int:
         while before >= name and _ZERO <= text[before] <= _NINE:
             before -= 1
         return length - 2 if name <= before < last - 2 and text[before] == _DOT else length
-    return length - 2 if text[last - 1] == _SLASH else length
+    return length - 2 if text[last - 1] in (_SLASH, _LOW_LINE) else length
 
 
 @inlined

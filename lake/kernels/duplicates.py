@@ -33,9 +33,13 @@ from lake.kernels.vectors import WIDTH, lowest_bit, prefetch, reverse_bits, scra
 _WINDOW_BITS = 8
 _LEAST_REMEMBERED = 1 << 22
 """A reference remembers this many fragments, or one a site, shared evenly among its windows."""
-_EARNED, _PRICE = 3, 4
-"""Of a decoy that is found, and of a place. With two or three decoys, chance is overrated by half
-or more, as it must be where reads start at some sites more often than at their neighbours."""
+_PRICE = 4
+"""Of a repeated fragment's place."""
+_EARNED = np.array([[3] * 6 + [6] + [12] * 25, [3] * 7 + [6] * 25])
+"""By a decoy that is found, for single and paired reads, by the bits in a window's crowding.
+
+With two or three decoys on a side, chance is overrated by half or more. It must be, since enzymes
+prefer some sites to their neighbours. Where there is more depth, a copy does less harm."""
 _FULLEST = 0.7
 _OFFSET = 2 * LONGEST_SHORT_READ
 """Keeps an end above 0 although a clip may put it before the first site."""
@@ -52,8 +56,8 @@ class SeenFragments:
         self._size = 0
         self._crowding = np.zeros((sites + 2 * _OFFSET >> _WINDOW_BITS) + 1, np.int32)
         self._limit = max(_LEAST_REMEMBERED // len(self._crowding), 1 << _WINDOW_BITS)
-        self._accounts = np.zeros((2, 32, 2), np.int64)
-        """By single or paired, and by crowding: what has been earned, and what spent."""
+        self._accounts = np.zeros((*_EARNED.shape, 3), np.int64)
+        """By single or paired, and by crowding: what each side has earned, and what is spent."""
 
     def mark(self, batch: Alignments, starts: Integers) -> None:
         """Change the fate of duplicates. `starts` has each contig's first site, or -1 to skip it.
@@ -127,15 +131,24 @@ def _move(table: Integers, larger: Integers) -> None:
 
 
 @inlined
-def _decoys(key: int) -> tuple[int, int, int]:
-    """The fragment moved back by one base and by two, and a pair made a base longer.
+def _decoys(key: int, side: int) -> tuple[int, int, int]:
+    """The fragment moved by one base and by two, and a pair with only its far end moved.
 
-    The first two come before it in a sorted file, and find chance in a library of one length. The
-    last finds it in one whose enzyme prefers some sites.
+    The first two find chance in a library of one length, and the last in one whose enzyme prefers
+    some sites. A sorted file has them on one side only, 0 or 1, so the better side counts.
     """
-    other_step = _STEP << _END_BITS if key >> _END_BITS else 0
-    step = _STEP + other_step
-    return key - step, key - 2 * step, key + other_step if other_step else -1
+    sign = 2 * side - 1
+    other_step = sign * _STEP << _END_BITS if key >> _END_BITS else 0
+    step = sign * _STEP + other_step
+    return key + step, key + 2 * step, key + other_step if other_step else -1
+
+
+@inlined
+def _found(table: Integers, key: int, side: int) -> int:
+    found = 0
+    for decoy in _decoys(key, side):
+        found += table[_slot(table, decoy)] != 0
+    return found
 
 
 @lean
@@ -152,28 +165,29 @@ def _mark(
     for fragment in range(len(rows)):
         ahead, key = keys[min(fragment + 8, len(rows) - 1)], keys[fragment]
         prefetch(table, _home(table, ahead))
-        for decoy in _decoys(ahead):
-            prefetch(table, _home(table, decoy))
+        for side in range(2):
+            for decoy in _decoys(ahead, side):
+                prefetch(table, _home(table, decoy))
         if not key:
             continue
         window = (key & (1 << _END_BITS) - 1) // _STEP >> _WINDOW_BITS
-        level = WIDTH - lowest_bit(reverse_bits(crowding[window]))
-        account = accounts[wide(key >> _END_BITS > 0), level]
-        found, slot = 0, _slot(table, key)
-        for decoy in _decoys(key):
-            found += table[_slot(table, decoy)] != 0
+        kind = wide(key >> _END_BITS > 0), WIDTH - lowest_bit(reverse_bits(crowding[window]))
+        account, slot = accounts[kind], _slot(table, key)
+        left, right = _found(table, key, wide(0)), _found(table, key, wide(1))
         if table[slot]:
             # Both sums are random, so one may run ahead by two standard deviations.
-            allowed = account[0] + 2 * math.sqrt(_PRICE * account[0])
-            if found < 2 and account[1] + _PRICE > allowed:
+            earned = max(account[0], account[1])
+            affordable = account[2] + _PRICE <= earned + 2 * math.sqrt(_PRICE * earned)
+            if not affordable and max(left, right) < 2:
                 for mate in range(2):
                     if _counts(rows[fragment, mate], starts):
                         rows[fragment, mate]["fate"] = DUPLICATE
                 continue
-            account[1] += _PRICE
+            account[2] += _PRICE
         elif crowding[window] < limit:
             table[slot] = key
             crowding[window] += 1
             added += 1
-        account[0] += _EARNED * found
+        account[0] += _EARNED[kind] * left
+        account[1] += _EARNED[kind] * right
     return added

@@ -9,13 +9,13 @@ Scores are those of its `sr` preset.
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lake.kernels.compiling import inlined, lean
 from lake.kernels.reads import (
     ABSENT,
     KEPT,
     LONGEST_SHORT_READ,
-    TOO_SHORT,
     UNDECIDED,
     UNMAPPED,
     Alignments,
@@ -36,6 +36,8 @@ _UNSEEDED_RUN = 25
 """A read's *evidence* is how far its exact runs exceed this. minimap2 finds a seed in each six."""
 _ALONE, _STRONGER, _WEAKER = 40, 35, 10
 """The evidence of a single read, and of two mates, at which minimap2 drops under 1 in 200."""
+_OVERLAPPING = 50
+"""Of the stronger of two mates that overlap, whose seeds minimap2 finds to compete."""
 _LONGEST_FRAGMENT = 700
 _LONGEST_CHANCE_RUN = K + 7
 
@@ -47,14 +49,17 @@ def target_of(genome: Genome) -> Codes:
 
 def place(
     batch: Alignments, matches: Rows, target: Codes, bounds: Integers, shortest: int, min_mapq: int
-) -> None:
-    """Give a fate to each read that can have one now.
+) -> NDArray[np.bool_]:
+    """Give a fate to each fragment that can have one now, and mark the reads that are too short.
 
     The batch is `unaligned`, with each read on the strand of its `matches`. A fragment whose only
-    match is a chance one is `UNMAPPED`.
+    match is a chance one is `UNMAPPED`. A read with under `shortest` good bases is not judged: it
+    shares the fate of its mate, which it may yet help to align.
     """
-    may_keep = min_mapq <= SURE_MAPQ
-    _place(batch.rows, batch.bases, batch.qualities, matches, target, bounds, shortest, may_keep)
+    short, may_keep = np.zeros(batch.rows.shape, bool), min_mapq <= SURE_MAPQ
+    reads = batch.rows, batch.bases, batch.qualities
+    _place(*reads, matches, target, bounds, max(shortest, 1), may_keep, short)
+    return short
 
 
 @lean
@@ -67,10 +72,11 @@ def _place(
     bounds: Integers,
     shortest: int,
     may_keep: bool,
+    short: NDArray[np.bool_],
 ) -> None:
     for fragment in range(len(rows)):
         ahead = min(fragment + 4, len(rows) - 1)
-        live = weakest = strongest = real = 0
+        judged = weakest = strongest = real = 0
         for mate in range(2):
             for step in range(0, 3 * WIDTH, WIDTH):
                 prefetch(target, _MARGIN + _site(rows[ahead, mate], matches[ahead, mate]) + step)
@@ -83,19 +89,22 @@ def _place(
             while first < last and not qualities[last - 1]:
                 last -= 1
             if last - first < shortest and row["length"] <= LONGEST_SHORT_READ:
-                row["fate"] = TOO_SHORT
+                short[fragment, mate] = True
+                real += match["agreeing"] + match["others"] > 0
                 continue
             its = _judge(row, match, bases, first, last - first, target, bounds)
-            weakest = min(weakest, its) if live else its
-            live, strongest, real = live + 1, max(strongest, its), real + (its >= 0)
+            weakest = min(weakest, its) if judged else its
+            judged, strongest, real = judged + 1, max(strongest, its), real + (its >= 0)
         one, two = rows[fragment, 0], rows[fragment, 1]
-        fate = UNDECIDED if real else UNMAPPED
-        if may_keep and weakest >= _ALONE:
-            fate = KEPT
-        elif may_keep and live == 2 and weakest >= _WEAKER and strongest >= _STRONGER:
-            fate = KEPT if _face_each_other(one, two) else UNDECIDED
+        sure = weakest >= _ALONE
+        if judged == 2 and weakest >= _WEAKER:
+            size = _fragment_length(one, two)
+            if max(one["length"], two["length"]) <= size <= _LONGEST_FRAGMENT:
+                apart = size >= one["length"] + two["length"]
+                sure = strongest >= (_STRONGER if apart else _OVERLAPPING)
+        fate = KEPT if sure and may_keep else UNDECIDED if real and judged else UNMAPPED
         for mate in range(2):
-            if rows[fragment, mate]["fate"] == UNDECIDED:
+            if rows[fragment, mate]["fate"] != ABSENT:
                 rows[fragment, mate]["fate"] = fate
 
 
@@ -155,10 +164,10 @@ def _judge(
 
 
 @inlined
-def _face_each_other(one: np.void, two: np.void) -> bool:
+def _fragment_length(one: np.void, two: np.void) -> int:
+    """From the first base of one mate to the other's, if they face each other. Else 0 or less."""
     if one["contig"] != two["contig"] or one["reverse"] == two["reverse"]:
-        return False
-    ahead = one["start"] + one["length"] - two["start"]
+        return 0
     if two["reverse"]:
-        ahead = two["start"] + two["length"] - one["start"]
-    return bool(max(one["length"], two["length"]) <= ahead <= _LONGEST_FRAGMENT)
+        return int(two["start"] + two["length"] - one["start"])
+    return int(one["start"] + one["length"] - two["start"])

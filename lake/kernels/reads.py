@@ -65,9 +65,11 @@ ALIGNMENT = np.dtype(
 
 class Reads(NamedTuple):
     text: Bytes
-    """Names, letters and Phred+33 qualities, and then `PADDING` bytes that belong to no read."""
+    """Names, letters and qualities, and then `PADDING` bytes that belong to no read."""
     spans: Rows
     """[fragments, 2] of `SPAN`"""
+    zero: int = 33
+    """The character of quality 0."""
 
 
 class Alignments(NamedTuple):
@@ -107,7 +109,7 @@ def unaligned(reads: Reads, reverse: NDArray[np.bool_]) -> Alignments:
         np.empty(size, np.uint8),
         np.empty(reads.spans.size, np.uint32),
     )
-    _copy(reads.text, reads.spans, reverse, *batch)
+    _copy(reads.text, reads.spans, reads.zero, reverse, *batch)
     return batch
 
 
@@ -115,13 +117,14 @@ def unaligned(reads: Reads, reverse: NDArray[np.bool_]) -> Alignments:
 def _copy(
     text: Bytes,
     spans: Rows,
+    zero: int,
     reverse: NDArray[np.bool_],
     rows: Rows,
     bases: Codes,
     qualities: Bytes,
     cigars: Cigars,
 ) -> None:
-    at = 0
+    at, lowest = 0, np.uint8(zero)
     for fragment in range(len(spans)):
         first = spans[fragment, 0]
         name = name_hash(text[first["name"] : first["name"] + first["name_length"]])
@@ -140,12 +143,12 @@ def _copy(
                     code = _code(letters[np.uint64(length - 1 - step)])
                     codes[step] = np.uint8(code ^ 3) if code < N else code
                 for step in range(length):
-                    scores[step] = marks[np.uint64(length - 1 - step)] - 33
+                    scores[step] = max(marks[np.uint64(length - 1 - step)], lowest) - lowest
             else:
                 for step in range(length):
                     codes[step] = _code(letters[step])
                 for step in range(length):
-                    scores[step] = marks[step] - 33
+                    scores[step] = max(marks[step], lowest) - lowest
             left, right = span["poor_start"], span["poor_end"]
             if reverse[fragment, mate]:
                 left, right = right, left
@@ -156,9 +159,9 @@ def _copy(
 
 @inlined
 def _code(letter: int) -> np.uint8:
-    """`CODE_OF` by arithmetic, which vectorises."""
+    """`CODE_OF` by arithmetic, which vectorises. U is T, as in direct RNA reads."""
     upper = np.uint8(letter & 0xDF)
-    known = (upper == 0x41) | (upper == 0x43) | (upper == 0x47) | (upper == 0x54)
+    known = (upper == 0x41) | (upper == 0x43) | (upper == 0x47) | (upper & 0xFE == 0x54)
     return np.uint8((upper >> 1 ^ upper >> 2) & 3) if known else np.uint8(N)
 
 

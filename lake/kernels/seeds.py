@@ -107,14 +107,18 @@ def find_claims(index: SeedIndex, reads: Reads) -> dict[int, Claims]:
     done = 0
     while done < len(reads.spans) or not parts:
         keys, matches = np.empty((room, 2), np.int64), np.empty((room, 2), MATCHES)
-        count, done = _search(*index, *reads, done, scratch[0], scratch[1], keys, matches)
+        latest = np.full(len(index.bounds), -1)
+        count, done = _search(
+            *index, reads.text, reads.spans, done, scratch[0], scratch[1], latest, keys, matches
+        )
         parts.append((keys[:count], matches[:count]))
     keys, matches = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    claims = {}
-    for group in np.flatnonzero(np.bincount(keys[:, 1])).tolist():
-        its = keys[:, 1] == group
-        claims[group] = Claims(keys[:, 0].compress(its), matches.compress(its, axis=0))
-    return claims
+    order = np.argsort(keys[:, 1], kind="stable")
+    return {
+        int(keys[its[0], 1]): Claims(keys[its, 0], matches.take(its, axis=0))
+        for its in np.split(order, np.flatnonzero(np.diff(keys[order, 1])) + 1)
+        if len(its)
+    }
 
 
 def _seeds_of(genome: Genome) -> tuple[Integers, Integers]:
@@ -267,12 +271,14 @@ def _search(
     fragment: int,
     hashes: Integers,
     places: Integers,
+    latest: Integers,
     keys: Integers,
     matches: Rows,
 ) -> tuple[int, int]:
     """Fill `keys` (fragment, group) and `matches` until the reads or the room run out.
 
-    Returns the number of claims, and the first fragment that was not searched.
+    `latest` is each group's last claim. Returns the number of claims, and the first fragment that
+    was not searched.
     """
     claims = first_claim = group = 0
     current = -1
@@ -315,10 +321,9 @@ def _search(
                 site = entry >> 2 & _SITE_BITS
                 if not bounds[group] <= site < bounds[group + 1]:
                     group = part_of(site, bounds)
-                claim = first_claim
-                while claim < claims and keys[claim, 1] != group:
-                    claim += 1
-                if claim == claims:
+                claim = latest[group]
+                if claim < first_claim:
+                    claim = latest[group] = claims
                     keys[claim, 0], keys[claim, 1] = current, group
                     for mate in range(2):
                         new = matches[claim, mate]

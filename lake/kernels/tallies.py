@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,8 +25,9 @@ class Tally:
         self.reference = reference
         self.low = np.zeros(len(reference), np.int64)
         """Each site's eight counts, modulo 128, as the bytes of a little-endian word."""
-        self.high = np.zeros((len(reference), 8), np.int32)
-        """The rest of them. The system gives it memory only where it is written."""
+        pages = mmap.mmap(-1, 32 * len(reference) or 1, mmap.MAP_PRIVATE)
+        self.high = np.frombuffer(pages, np.int32, 8 * len(reference)).reshape(-1, 8)
+        """The rest of them. It takes memory a page at a time, where NumPy's would take 2 MB."""
         self.carried = False
         self.aligned_bases = 0
 

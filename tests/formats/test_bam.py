@@ -60,6 +60,18 @@ def test_mates_meet_in_any_order_however_few_may_wait(shuffled, chunk, most_wait
     assert fragments.reads == 1500
 
 
+def test_contigs_are_numbered_by_the_binary_list(tmp_path):
+    header = pysam.AlignmentHeader.from_references(["a", "b"], [4, 4], add_sq_text=True)
+    with pysam.AlignmentFile(tmp_path / "a.bam", "wb", header=header) as file:
+        file.write(pysam.AlignedSegment.fromstring("r\t0\tb\t1\t60\t4M\t*\t0\t0\tCCCC\t*", header))
+    content = gzip.decompress((tmp_path / "a.bam").read_bytes())
+    with pysam.BGZFile(str(tmp_path / "b.bam"), "wb") as file:
+        file.write(content.replace(b"SN:a\tLN:4\n@SQ\tSN:b", b"SN:b\tLN:4\n@SQ\tSN:a", 1))
+    assert gzip.decompress((tmp_path / "b.bam").read_bytes()) != content
+    counts = pileup_of([("a", b"AAAA"), ("b", b"CCCC")], tmp_path / "b.bam").tally.counts()
+    assert counts.sum(axis=(1, 2)).tolist() == [0] * 4 + [1] * 4
+
+
 def test_a_cigar_too_long_for_its_field_is_followed(tmp_path):
     fields = ["r", 0, "c", 1, 60, "1M1D" * 40_000 + "1M", "*", 0, 0, "C" * 40_001, "*"]
     tags = ["NM:i:3", "XZ:Z:CGBI", "XB:B:s,1,2,3"]

@@ -108,6 +108,7 @@ def test_real_reads_equal_dnaios(data):
         (["SRR1.1", "SRR1.2", "SRR1.3"], [1, 1, 1]),
         (["SRR1.1.1", "SRR1.1.2", "SRR1.2.1", "SRR1.2.2"], [2, 2]),
         (["read1", "read2"], [1, 1]),
+        (["r1_1", "r1_2", "r2_1"], [2, 1]),
     ],
 )
 def test_neighbours_with_one_name_are_mates(read, names, sizes):

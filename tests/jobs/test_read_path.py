@@ -1,10 +1,12 @@
 """FASTQ to counts: against minimap2 on every read, and against the truth."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
 
+import lake
 from benchmarks import read_accuracy
 from benchmarks.libraries import (
     NEXTERA,
@@ -12,16 +14,18 @@ from benchmarks.libraries import (
     Library,
     awkward_genome,
     diverge,
+    fastq_text,
     mix,
     sequence,
     write_library,
 )
 from benchmarks.pileups import minimap2 as plain_alignments
-from benchmarks.pileups import pileup_of, pileups_of
+from benchmarks.pileups import pileup_of, pileups_of, without_poor_ends
 from lake.formats import fastq
 from lake.jobs import aligner, read_indexes
 from lake.jobs.counting import ReadRules
-from lake.kernels.sequences import Genome, decode
+from lake.jobs.demo.study import write_genome
+from lake.kernels.sequences import Genome, decode, encode
 from lake.kernels.simulation import mutate, random_genome, read_pairs
 
 GENOME = random_genome(np.random.default_rng(0), 60_000)
@@ -83,6 +87,50 @@ def test_simulated_strains_agree_with_minimap2(minimap2, length, mates, divergen
     assert abs(result.shift) < 0.002
 
 
+@pytest.mark.parametrize("insert", [60, 90])
+def test_short_fragments_agree_with_minimap2(minimap2, insert, tmp_path):
+    assert read_accuracy.simulated(tmp_path, 150, 2, 0.01, 40_000, insert).holds()
+
+
+def test_a_mate_too_short_to_count_still_helps_to_align(rng, minimap2, tmp_path):
+    library = flawless(read_pairs(rng, diverge(rng, GENOME, 0.03)[0], 4000, 75))
+    library.qualities[:, 1] = 14
+    files = write_library(tmp_path / "s", library)
+    plain = pileup_of(CONTIGS, plain_alignments(CONTIGS, list(map(without_poor_ends, files))))
+    ours = pileup_of(CONTIGS, *files, rules=read_accuracy.SAME_RULES)
+    assert ours.reads["too_short"] > 3900
+    assert read_accuracy.agreement(ours, plain).holds()
+
+
+def test_mates_that_were_cropped_keep_what_they_have_beyond_each_other(rng, minimap2, tmp_path):
+    library = flawless(read_pairs(rng, GENOME, 1500, 150, 150, 0)[..., 15:])
+    files = write_library(tmp_path / "s", library)
+    counted = pileup_of(CONTIGS, *files, rules=read_accuracy.SAME_RULES).tally.counts().sum()
+    assert (
+        counted > 0.995 * pileup_of(CONTIGS, plain_alignments(CONTIGS, files)).tally.counts().sum()
+    )
+
+
+def test_a_pair_is_not_cut_where_the_genome_looks_like_an_adapter(rng, tmp_path):
+    genome = GENOME[:3000].copy()
+    genome[1500:1513] = encode(TRUSEQ[0][:13])
+    inserts = [
+        sequence(rng, genome, 500, insert=(400, 20)),
+        sequence(rng, genome[:999], 99, insert=(90, 9)),
+    ]
+    files = write_library(tmp_path / "s", mix(rng, inserts))
+    forward, reverse = pileup_of([("c", decode(genome))], *files).tally.counts()[1515].sum(axis=1)
+    assert forward > reverse / 2 > 5
+
+
+def test_short_reads_of_a_long_read_run_are_long_reads(rng, handed_over, tmp_path):
+    reads = [decode(GENOME[500 * n :][:size]) for n, size in enumerate([300, 5000, 400, 2000])]
+    text = b"".join(b"@%d\n%s\n+\n%s\n" % (n, its, b"." * len(its)) for n, its in enumerate(reads))
+    (tmp_path / "a.fq").write_bytes(text)
+    assert pileup_of(CONTIGS, tmp_path / "a.fq").tally.counts().sum() == 7700
+    assert handed_over == ["map-ont"] * 4
+
+
 def test_clade_abundances_agree_with_minimap2(minimap2, scheduler, tmp_path):
     differences = read_accuracy.clade_abundances(tmp_path, [150], 30_000, scheduler)
     assert len(differences) >= 12
@@ -123,13 +171,56 @@ def test_adapters_never_count_however_little_of_them_was_read(rng, mates, adapte
     for pair, (size, start) in enumerate(zip(sizes, rng.permutation(59_000), strict=False)):
         fragment = GENOME[start : start + size]
         for mate, strand in enumerate((fragment, 3 - fragment[::-1])):
-            tail = Genome.from_contigs([("", adapters[mate].ljust(100, b"G"))]).codes
+            tail = encode(adapters[mate].ljust(100, b"G"))
             bases[pair, mate] = np.concatenate([strand, tail])[:100]
     files = write_library(tmp_path / "s", flawless(bases), mates)
-    pileup = pileup_of(CONTIGS, *files, rules=ReadRules(min_mapq=0))
+    pileup = pileup_of(CONTIGS, *files, rules=ReadRules(min_mapq=0, min_base_quality=0))
     assert wrong_bases(pileup) == 0
     read = sizes.sum() if mates == 2 else sizes.clip(max=100).sum()
     assert 0.99 * read < pileup.tally.counts().sum() <= read
+
+
+def test_a_dark_mate_does_not_hide_its_partners_adapter(rng, tmp_path):
+    starts, adapter = rng.choice(59_000, 400, replace=False), encode(TRUSEQ[0])
+    bases = np.full((400, 2, 100), encode(b"G")[0])
+    for pair, start in enumerate(starts):
+        bases[pair, 0] = np.concatenate([GENOME[start:][: 80 + pair % 20], adapter])[:100]
+    pileup = pileup_of(CONTIGS, *write_library(tmp_path / "s", flawless(bases)))
+    assert (pileup.reads["kept"], wrong_bases(pileup)) == (400, 0)
+
+
+def test_old_qualities_lower_case_and_uracil_change_nothing(rng, tmp_path):
+    library = sequence(rng, GENOME, 500)
+    (path,) = write_library(tmp_path / "a", library, 1)
+    lines = fastq_text(library._replace(qualities=library.qualities + 31), 0).splitlines(True)
+    lines[1::4] = [line.lower().replace(b"t", b"u") for line in lines[1::4]]
+    (tmp_path / "b.fq").write_bytes(b"".join(lines))
+    expected, found = (pileup_of(CONTIGS, its) for its in (path, tmp_path / "b.fq"))
+    assert expected.reads["kept"] > 450
+    assert np.array_equal(found.tally.counts(), expected.tally.counts())
+
+
+def test_a_refresh_says_why_nearly_all_reads_were_lost(rng, scheduler, caplog, tmp_path):
+    reads = read_pairs(rng, GENOME, 5000, error_rate=0)
+    libraries = {
+        "amplicon": flawless(reads[[0] * 5000]),
+        "short": flawless(reads[..., :40]),
+        "unscored": flawless(read_pairs(rng, GENOME, 5, 2000, 2000)),
+        "fine": flawless(reads),
+    }
+    libraries["unscored"].qualities[:] = 0
+    opened = lake.open(tmp_path / "lake")
+    opened.add_reference("r", write_genome(tmp_path / "r.fa", GENOME))
+    opened.add_samples(
+        "c", [write_library(tmp_path / n, its, 1)[0] for n, its in libraries.items()]
+    )
+    opened.refresh(scheduler=scheduler)
+    notes = dict(re.findall(r"r/c/(\w+): .*(reads\.\w+)", caplog.text))
+    assert notes == {
+        "amplicon": "reads.duplicates",
+        "short": "reads.min_mapq",
+        "unscored": "reads.min_base_quality",
+    }
 
 
 def test_clean_reads_lose_nothing(rng, tmp_path):

@@ -27,13 +27,14 @@ def library(rng, depth, kind):
     weights = rng.gamma(3, size=SITES) if "enzyme" in kind else np.ones(SITES)
     starts = rng.choice(SITES, count, p=weights / weights.sum())
     starts = np.sort(starts) if "sorted" in kind else starts
+    starts = starts[::-1] if "backwards" in kind else starts
     if "single" in kind:
         return starts, None, rng.random(count) < 0.5
     return starts, rng.normal(350, 0 if "one length" in kind else 50, count).astype(int), False
 
 
 @pytest.mark.parametrize("depth", [20, 200, 5000])
-@pytest.mark.parametrize("order", ["", "sorted", "enzyme"])
+@pytest.mark.parametrize("order", ["", "sorted", "sorted backwards", "enzyme"])
 @pytest.mark.parametrize("kind", ["single", "paired", "one length"])
 def test_true_fragments_stay_at_any_depth(kind, order, depth):
     assert kept(*library(np.random.default_rng(0), depth, f"{kind} {order}")).mean() > 0.995
@@ -52,6 +53,14 @@ def test_copies_go_and_leave_about_the_true_number(kind, depth, surplus):
     staying = kept(*reads)
     assert 0.995 <= staying.sum() / count <= 1 + surplus
     assert np.array_equal(kept(*reads, batch_size=777), staying)
+
+
+@pytest.mark.parametrize(("depth", "least"), [(30, 0.96), (100, 0.985), (1000, 0.995)])
+def test_single_reads_mostly_stay_where_an_enzyme_is_very_choosy(depth, least):
+    rng = np.random.default_rng(0)
+    weights = rng.lognormal(0, 1, SITES)
+    starts = rng.choice(SITES, depth * SITES // LENGTH, p=weights / weights.sum())
+    assert kept(starts, reverse=rng.random(len(starts)) < 0.5).mean() > least
 
 
 def test_a_crowded_stretch_does_not_shelter_copies_elsewhere():

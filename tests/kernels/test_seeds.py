@@ -12,8 +12,10 @@ from benchmarks.libraries import awkward_genome
 from lake.kernels.seeds import K, find_claims, index_seeds
 from lake.kernels.sequences import Genome, decode, encode, reverse_complement
 from lake.kernels.simulation import mutate, random_genome
-from lake.kernels.trimming import ADAPTERS, survey_adapters, trim
+from lake.kernels.trimming import ADAPTERS, Survey, survey, trim
 from tests.batches import reads_of
+
+CLEAN = Survey(np.zeros(len(ADAPTERS), bool), cropped=False, long=False, zero=33)
 
 
 def other_strand(letters):
@@ -69,7 +71,7 @@ def test_claims_are_the_exact_matches_in_each_group():
 @given(st.text("#+/05I", min_size=1, max_size=80), st.integers(0, 25))
 def test_poor_ends_are_those_that_cutadapt_cuts(marks, least):
     reads = reads_of([[(b"C" * len(marks), marks.encode())]])
-    span = trim(reads, least, np.zeros(len(ADAPTERS), bool)).spans[0, 0]
+    span = trim(reads, least, CLEAN).spans[0, 0]
     start, stop = quality_trim_index(marks, least, least)
     assert marks[span["poor_start"] : span["length"] - span["poor_end"]] == marks[start:stop]
 
@@ -78,8 +80,8 @@ def test_an_adapter_that_the_run_has_is_cut_despite_an_error():
     rng = np.random.default_rng(0)
     inserts = [decode(random_genome(rng, size)) for size in range(30, 130)]
     for number, adapter in enumerate(ADAPTERS.values()):
-        seen = survey_adapters(reads_of([[insert + adapter] for insert in inserts]))
-        assert np.flatnonzero(seen).tolist() == [number]
+        seen = survey(reads_of([[insert + adapter] for insert in inserts]))
+        assert np.flatnonzero(seen.adapters).tolist() == [number]
         flawed = [[insert + decode(mutate(rng, encode(adapter), 1)) + b"GG"] for insert in inserts]
         assert trim(reads_of(flawed), 15, seen).spans["length"][:, 0].tolist() == [*range(30, 130)]
 
@@ -90,4 +92,4 @@ def test_mates_in_a_tandem_repeat_are_not_cut():
     reads = reads_of(
         [[decode(its[:150]), decode(reverse_complement(its)[:150])] for its in repeats]
     )
-    assert trim(reads, 15, np.zeros(len(ADAPTERS), bool)).spans["length"].mean() > 149.5
+    assert trim(reads, 15, CLEAN).spans["length"].mean() > 149.5
