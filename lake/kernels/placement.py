@@ -99,7 +99,9 @@ def _place(
         sure = weakest >= _ALONE
         if judged == 2 and weakest >= _WEAKER:
             size = _fragment_length(one, two)
-            if max(one["length"], two["length"]) <= size <= _LONGEST_FRAGMENT:
+            if 0 < size < max(one["length"], two["length"]):
+                sure = False  # One mate runs past the other, and minimap2 may not pair them.
+            elif 0 < size <= _LONGEST_FRAGMENT:
                 apart = size >= one["length"] + two["length"]
                 sure = strongest >= (_STRONGER if apart else _OVERLAPPING)
         fate = KEPT if sure and may_keep else UNDECIDED if real and judged else UNMAPPED
