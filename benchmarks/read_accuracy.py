@@ -30,7 +30,7 @@ SAME_RULES = ReadRules(duplicates="keep")
 
 class Agreement(NamedTuple):
     kept: float
-    """The share of the plain pileup's bases that ours has too, by site, strand and allele."""
+    """The share of the plain pileup's bases that ours has too, by site and allele."""
     gained: float
     """The bases that only ours has, as a share of the plain pileup's."""
     shift: float
@@ -47,15 +47,15 @@ class Agreement(NamedTuple):
 def agreement(ours: Pileup, plain: Pileup, sites: Integers | None = None) -> Agreement:
     """Without `sites`, variants are where the plain pileup has 3 or more non-reference bases."""
     codes = plain.reference.codes
-    by_strand = np.stack([pileup.tally.counts() for pileup in (ours, plain)])
-    counts = by_strand.sum(axis=2)
+    # Not by strand: where mates overlap wholly, minimap2 often maps only one, and so picks it.
+    counts = np.stack([pileup.tally.counts().sum(axis=1) for pileup in (ours, plain)])
     depths = counts.sum(axis=2)
     others = depths - counts[:, np.arange(len(codes)), codes % N]
     sites = np.flatnonzero(others[1] >= 3) if sites is None else sites
     sites = sites[(codes[sites] != N) & depths[:, sites].all(axis=0)]
     shares = others[:, sites] / depths[:, sites] if len(sites) else np.zeros((2, 1))
     shifts = shares[0] - shares[1]
-    shared, total = by_strand.min(axis=0).sum(), depths[1].sum()
+    shared, total = counts.min(axis=0).sum(), depths[1].sum()
     gained = (depths[0].sum() - shared) / total
     return Agreement(shared / total, gained, shifts.mean(), np.abs(shifts).mean(), shares[1].mean())
 

@@ -5,6 +5,7 @@ Name parts to run only those. Each figure of ours is a whole `strainlake refresh
 
 from __future__ import annotations
 
+import logging
 import shlex
 import sys
 import tempfile
@@ -168,6 +169,7 @@ def main() -> None:
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(f"the parts are: {', '.join(parts)}")
     require("time", "taskset", "samtools", "bowtie2", "minimap2")
+    logging.getLogger("lake").setLevel(logging.ERROR)  # Samples share their files on purpose.
     results: list[Result] = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -137,6 +137,13 @@ def test_clade_abundances_agree_with_minimap2(minimap2, scheduler, tmp_path):
     assert max(differences) < 0.01
 
 
+def test_overlaps_fall_to_the_strand_that_samtools_gives_them(rng, minimap2, tmp_path):
+    files = write_library(tmp_path / "s", flawless(read_pairs(rng, GENOME, 1000, insert=240)))
+    ours = pileup_of(CONTIGS, *files).tally.counts()
+    plain = pileup_of(CONTIGS, plain_alignments(CONTIGS, files)).tally.counts()
+    assert np.abs(ours - plain).sum() < 0.01 * plain.sum()
+
+
 def test_only_hard_reads_go_to_minimap2(rng, handed_over, tmp_path):
     strain, foreign = mutate(rng, GENOME, 300), random_genome(rng, 500_000)
     library = mix(rng, [sequence(rng, strain, 2000), sequence(rng, foreign, 18_000)])
