@@ -15,11 +15,11 @@ from lake.store.snapshots import Snapshot
 
 _MOST_ROWS = 200_000
 _LEAST_PAUSE = 1.0
-_PAUSE_PER_COMMIT_SECOND = 10
+_PAUSE_PER_COMMIT_SECOND = 40
 
 
 class Recorder:
-    """Gathers outcomes, and commits them as often as keeps commits to a tenth of the time."""
+    """Gathers outcomes, and commits them as often as keeps commits to a fortieth of the time."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

@@ -1,7 +1,5 @@
 """Every table of the lake, declared once. docs/tables.md is generated from this module."""
 
-from typing import Final
-
 import pyarrow as pa
 
 from lake.store.tables import Column, Table
@@ -9,15 +7,13 @@ from lake.store.tables import Column, Table
 # Delta has no unsigned types.
 _TEXT, _INT, _LONG, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
 
-_STEPS: Final = "DELTA_BINARY_PACKED"
-
 _COHORT = Column("cohort", _TEXT, "The study or batch that the sample was added under")
 _SAMPLE = Column("sample_id", _TEXT, "The sample's name within its cohort")
 _REFERENCE = Column("reference", _TEXT, "The reference's name")
 _GENOME = Column("genome", _TEXT, "The isolate's name within its reference")
 _CLADE = Column("clade", _TEXT, "The clade's name within its reference")
 _CONTIG = Column("contig", _TEXT, "The contig's name in the reference's FASTA")
-_POSITION = Column("pos", _INT, "Position on the contig, from 1", encoding=_STEPS)
+_POSITION = Column("pos", _INT, "Position on the contig, from 1", encoding="DELTA_BINARY_PACKED")
 _STAGE = Column("stage", _TEXT, "The refresh stage")
 _UNIT = Column("unit", _TEXT, "The unit of work: its key, joined by slashes")
 _LEVEL = Column("level", _TEXT, "The level's name; empty for names that are in no level")
@@ -273,8 +269,8 @@ PILEUPS = Table(
         _CONTIG,
         _POSITION,
         Column("ref", _TEXT, "The reference's base; N for any that is not A, C, G or T"),
-        Column("depth_forward", _INT, "Bases counted on the forward strand", encoding=_STEPS),
-        Column("depth_reverse", _INT, "Bases counted on the reverse strand", encoding=_STEPS),
+        Column("depth_forward", _INT, "Bases counted on the forward strand"),
+        Column("depth_reverse", _INT, "Bases counted on the reverse strand"),
         *(
             Column(
                 f"alt_{base.lower()}_{strand}",
