@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from lake.errors import InputError
+from lake.formats.sheets import inert
 from lake.jobs.inputs.names import known_reference
 from lake.jobs.selection import rows_of, warn_if_stale
 from lake.store.snapshots import Snapshot
@@ -49,8 +50,7 @@ def export_frequencies(
                     fit = row["divergence"], row["probability"]
                     if row["divergence"] is None:
                         fit = _NOT_MODELLED, fit[1] if row["abundance"] else _NOT_MODELLED
-                    inert = "'" + name if name.startswith(("=", "+", "-", "@")) else name
-                    writer.writerow([inert, row["abundance"], *fit])
+                    writer.writerow([inert(name), row["abundance"], *fit])
     return list(paths.values())
 
 

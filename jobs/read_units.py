@@ -105,10 +105,7 @@ def start_counting(
 def count_runs(
     task: Task, counting: Counting, pileups: Mapping[tuple[str, tuple[str, ...]], Pileup]
 ) -> None:
-    for uri, size in task.unit.reads.items():
-        # An emptied file would pass for a sample without reads, and replace a true result.
-        if size and (found := sources.stamp(uri).size) not in (size, None):
-            raise InputError(f"{uri}: has {found} bytes, and had {size} when it was recorded")
+    check_sizes(task)
     for files in task.unit.inputs["runs"]:
         uris = {role: uri for role, (uri, *_) in files.items()}
         if "bam" in uris:
@@ -117,3 +114,10 @@ def count_runs(
             counting.add_alignments(uris["bam"], own, [c for contigs in others for c in contigs])
         else:
             counting.add_fastq(uris["fastq_1"], uris.get("fastq_2"))
+
+
+def check_sizes(task: Task) -> None:
+    for uri, size in task.unit.reads.items():
+        # An emptied file would pass for a sample without reads, and replace a true result.
+        if size and (found := sources.stamp(uri).size) not in (size, None):
+            raise InputError(f"{uri}: has {found} bytes, and had {size} when it was recorded")

@@ -19,18 +19,32 @@ def rows_of(snapshot: Snapshot, view: str, **values: str | None) -> duckdb.DuckD
     for column, value in values.items():
         if value is None:
             continue
-        narrowed = relation.filter(
-            duckdb.ColumnExpression(column) == duckdb.ConstantExpression(value)
-        )
-        if not narrowed.limit(1).fetchall():
+        fewer = relation.filter(duckdb.ColumnExpression(column) == duckdb.ConstantExpression(value))
+        if not fewer.limit(1).fetchall():
             known = [name for (name,) in relation.project(column).distinct().order("1").fetchall()]
             raise InputError(
                 f"{view} has no {column} {value!r}, only {first_few(known)}"
                 if known
                 else f"{view} is empty; `status` shows what the lake has, and what is pending"
             )
-        relation = narrowed
+        relation = fewer
     return relation
+
+
+def narrowed(
+    snapshot: Snapshot, view: str, **values: str | None
+) -> tuple[duckdb.DuckDBPyRelation, dict[str, str]]:
+    """The rows with one value of each column, and those values. An only value needs no giving."""
+    chosen: dict[str, str] = {}
+    for column, value in values.items():
+        rows = rows_of(snapshot, view, **chosen, **{column: value})
+        found = [name for (name,) in rows.project(column).distinct().order("1").fetchall()]
+        if len(found) != 1:
+            raise InputError(
+                f"give --{column}, of {first_few(found)}" if found else f"{view} is empty"
+            )
+        chosen[column] = found[0]
+    return rows, chosen
 
 
 def warn_if_stale(rows: duckdb.DuckDBPyRelation) -> int:

@@ -10,11 +10,15 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from lake.errors import InputError
+from lake.formats import sources
 from lake.jobs.counting import ReadRules
+from lake.jobs.kraken import KrakenRules
 from lake.kernels.base_calls import BaseCallRules
 from lake.kernels.clade_calls import CallRules
 from lake.kernels.clade_markers import CladeRules
+from lake.kernels.community_types import TypeRules
 from lake.kernels.core_sites import CoreRules
+from lake.kernels.ranges import Folder
 from lake.kernels.read_calls import ReadCallRules
 from lake.kernels.zero_inflated import PublishedRules
 
@@ -36,6 +40,8 @@ _SECTIONS: dict[type, str] = {
     ModelChoice: "calls",
     CallRules: "calls",
     PublishedRules: "zinb",
+    KrakenRules: "profiles",
+    TypeRules: "types",
 }
 _FIELDS = {
     f"{section}.{field.name}": (kind, field)
@@ -43,8 +49,8 @@ _FIELDS = {
     for field in fields(kind)
 }
 DEFAULTS: dict[str, Any] = {name: field.default for name, (_, field) in _FIELDS.items()}
-LAKE_WIDE = "reads."
-"""All references share one pass over a sample's reads, and so these settings."""
+LAKE_WIDE = ("reads.", "profiles.", "types.")
+"""All references share one pass over a sample's reads, and profiles have no reference."""
 
 
 class Settings:
@@ -86,6 +92,10 @@ def parse_setting(name: str, given: Value) -> Value:
     check_setting(name)
     kind, field = _FIELDS[name]
     hint = get_type_hints(kind, include_extras=True)[field.name]
+    if hint == Folder:
+        if not sources.is_local(folder := sources.absolute(str(given))) or not str(given).strip():
+            raise InputError(f"{name} must be a folder that the workers have, not {given!r}")
+        return folder
     text = str(given).strip().lower()
     if get_origin(hint) is Literal:
         if (choice := text.replace("-", "_")) not in get_args(hint):

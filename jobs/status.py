@@ -8,6 +8,7 @@ from typing import Any
 
 from lake.jobs.engine.planner import preview
 from lake.jobs.engine.stage import Stage
+from lake.jobs.type_messages import ask_for_centroids
 from lake.store.connection import query
 from lake.store.schemas import FAILURES
 from lake.store.snapshots import Snapshot
@@ -23,6 +24,11 @@ _REFERENCES = """
     FROM reference_genomes r ORDER BY reference
 """
 _COHORTS = "SELECT cohort, count(*) AS samples FROM stored_samples GROUP BY ALL ORDER BY ALL"
+_PROFILES = """
+    SELECT cohort, source, count(*) AS profiles, avg(host_fraction) AS host,
+        avg(other_fraction) AS "other non-prokaryote", avg(unclassified_fraction) AS unclassified
+    FROM profiles GROUP BY ALL ORDER BY ALL
+"""
 _LEFT_OUT = """
     SELECT reference, genome, reason FROM isolate_quality
     WHERE NOT included AND NOT outgroup AND represented_by IS NULL ORDER BY ALL
@@ -50,6 +56,9 @@ class Status:
     stages: list[StageStatus]
     left_out: list[dict[str, Any]]
     failures: list[dict[str, Any]]
+    profiles: list[dict[str, Any]]
+    centroids: list[dict[str, Any]]
+    type_warnings: list[dict[str, Any]]
 
 
 def stage_statuses(snapshot: Snapshot, stages: Sequence[Stage]) -> list[StageStatus]:
@@ -67,10 +76,14 @@ def stage_statuses(snapshot: Snapshot, stages: Sequence[Stage]) -> list[StageSta
 
 
 def status(snapshot: Snapshot, stages: Sequence[Stage]) -> Status:
+    ask_for_centroids(snapshot)
     return Status(
         query(snapshot, _REFERENCES).to_dicts(),
         query(snapshot, _COHORTS).to_dicts(),
         stage_statuses(snapshot, stages),
         query(snapshot, _LEFT_OUT).to_dicts(),
         snapshot.read(FAILURES).select(["stage", "unit", "error"]).to_pylist(),
+        query(snapshot, _PROFILES).to_dicts(),
+        query(snapshot, "SELECT centroids, origin FROM centroid_sets ORDER BY ALL").to_dicts(),
+        query(snapshot, "FROM type_warnings ORDER BY ALL").to_dicts(),
     )

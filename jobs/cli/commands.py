@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 
 import lake
 from lake.jobs.cli.add import add
+from lake.jobs.cli.communities import train
 from lake.jobs.cli.options import Reference, open_lake
 from lake.jobs.cli.outputs import export, plot
 
@@ -117,15 +118,22 @@ def status(context: Context) -> None:
     print(display.status(open_lake(context).status()))
 
 
+app.command()(train)
+
+
 @app.command()
 def remove(
     context: Context,
-    kind: Annotated[str, Argument(metavar="isolate|level|label")],
+    kind: Annotated[str, Argument(metavar="KIND")],
     names: Annotated[list[str], Argument(metavar="NAME...")],
     reference: Reference = None,
+    cohort: Annotated[str | None, Option(metavar="NAME", help="Whose profiles.")] = None,
 ) -> None:
-    """Take out isolates, levels or clades' labels."""
-    open_lake(context).remove(kind, names, reference=reference)
+    """Take out what was added.
+
+    KIND is isolate, level, label, centroids, synonym, or profiles (named by their source).
+    """
+    open_lake(context).remove(kind, names, reference=reference, cohort=cohort)
 
 
 @app.command()

@@ -76,10 +76,12 @@ def status(lake: Status) -> str:
     parts = [
         table(lake.references) if lake.references else "No references yet.",
         table(lake.cohorts) if lake.cohorts else "No samples yet.",
+        *(table(records) for records in (lake.profiles, lake.centroids) if records),
         plan(lake.stages),
     ]
     for title, view, records in (
         ("Isolates left out", "isolate_quality", lake.left_out),
+        ("Doubts about community types", "type_warnings", lake.type_warnings),
         ("Failures", "failures", lake.failures),
     ):
         if records:

@@ -21,30 +21,30 @@ logger = logging.getLogger(__name__)
 plot = typer.Typer(no_args_is_help=True, help="Draw a figure.")
 export = typer.Typer(no_args_is_help=True, help="Write results in another tool's format.")
 
-_Image = Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .png, .svg or .pdf.")]
+Image = Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .png, .svg or .pdf.")]
 _Level = Annotated[str, Option(metavar="NAME", help="The clades to colour.")]
-_Cohort = Annotated[str | None, Option(metavar="NAME", help="Only this cohort.")]
+Cohort = Annotated[str | None, Option(metavar="NAME", help="Only this cohort.")]
 
 
 @plot.command("tree")
 def plot_tree(
-    context: Context, output: _Image, reference: Reference = None, level: _Level = "default"
+    context: Context, output: Image, reference: Reference = None, level: _Level = "default"
 ) -> None:
     """The tree with its clades."""
-    _save(output, lambda: open_lake(context).plot_tree(reference=reference, level=level))
+    save(output, lambda: open_lake(context).plot_tree(reference=reference, level=level))
 
 
 @plot.command("composition")
 def plot_composition(
     context: Context,
-    output: _Image,
+    output: Image,
     reference: Reference = None,
     level: _Level = "default",
-    cohort: _Cohort = None,
+    cohort: Cohort = None,
 ) -> None:
     """Each sample's clades, stacked."""
     draw = open_lake(context).plot_composition
-    _save(output, lambda: draw(reference=reference, level=level, cohort=cohort))
+    save(output, lambda: draw(reference=reference, level=level, cohort=cohort))
 
 
 @plot.command("clade")
@@ -52,13 +52,13 @@ def plot_clade(
     context: Context,
     clade: Annotated[str, Argument(metavar="CLADE", help="Its name or label.")],
     sample_id: Annotated[str, Argument(metavar="SAMPLE")],
-    output: _Image,
+    output: Image,
     reference: Reference = None,
     cohort: Annotated[str | None, Option(metavar="NAME", help="The sample's cohort.")] = None,
 ) -> None:
     """One sample's reads at a clade's markers, and the posterior."""
     draw = open_lake(context).plot_clade
-    _save(output, lambda: draw(clade, sample_id, reference=reference, cohort=cohort))
+    save(output, lambda: draw(clade, sample_id, reference=reference, cohort=cohort))
 
 
 @export.command("frequencies")
@@ -66,7 +66,7 @@ def export_frequencies(
     context: Context,
     output: Annotated[Path, Option("-o", "--output", metavar="FOLDER")],
     reference: Reference = None,
-    cohort: _Cohort = None,
+    cohort: Cohort = None,
     level: Annotated[str | None, Option(metavar="NAME", help="Default: every clade.")] = None,
 ) -> None:
     """Clade calls as PHLAME's CSV, in FOLDER/COHORT/SAMPLE_frequencies.csv."""
@@ -75,7 +75,7 @@ def export_frequencies(
     logger.info("Wrote %d file(s) in %s.", len(files), output)
 
 
-def _save(target: Path, draw: Callable[[], "Figure"]) -> None:
+def save(target: Path, draw: Callable[[], "Figure"]) -> None:
     if (ending := target.suffix[1:].lower()) not in ("png", "svg", "pdf"):
         raise InputError(f"{target}: end it in .png, .svg or .pdf")
     if target.is_dir() or not target.parent.is_dir():

@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import shlex
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from lake.errors import InputError, LakeError
 from lake.jobs.api import Lake
 from lake.jobs.cli.display import table
-from lake.jobs.demo import study
+from lake.jobs.demo import communities, study
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _QUERIES = (
     "select * from clades order by clade",
     "select cohort, label, avg(abundance) from clade_composition group by all order by all",
     "select * from novel_clades",
+    "select cohort, sub_cst, count(*), avg(score) from community_types group by all order by all",
     "select pos, ref, a, c, g, t from pileups "
     "where cohort = 'north' and sample_id = 'S01' and pos between 1000 and 1010",
 )
@@ -38,6 +40,12 @@ def run_demo(lake: Lake) -> None:
         lake.add_reference(REFERENCE, inputs.reference, inputs.assemblies, replace=True)
         for cohort, sheet in inputs.sheets.items():
             lake.add_samples(cohort, sheet, replace=True)
+        types = {}
+        for seed, cohort in enumerate(inputs.sheets):
+            path, samples = Path(folder, "16S.csv"), [s for c, s in inputs.truth if c == cohort]
+            types[cohort] = communities.write_profiles(path, samples, seed)
+            lake.add_profiles(cohort, path, source="16S", replace=True)
+        trained = lake.train(REFERENCE, cohort=study.COHORTS[0], source="16S", replace=True)
         logger.info("Refreshing. The first run also compiles the kernels.")
         if lake.refresh().failed:
             raise LakeError("the demo's refresh had failures")
@@ -66,11 +74,24 @@ def run_demo(lake: Lake) -> None:
         f"and a control with {study.CARRIAGE['control']}. The lake finds:\n"
     )
     print(table(lake.sql(association).to_dicts()))
+    _show_types(lake, trained, types)
     command = f"strainlake --lake {shlex.quote(lake.uri)}"
     print("\nCommands to try:")
     for query in (association, *_QUERIES):
         print(f'\n  {command} sql "{" ".join(query.split())}"')
     print(f"\n  {command} plot composition -o composition.png")
+
+
+def _show_types(
+    lake: Lake, trained: list[dict[str, Any]], truth: dict[str, dict[str, str]]
+) -> None:
+    first, second = study.COHORTS
+    print(f"\nCommunity types, trained on the 16S profiles of {first}:\n\n{table(trained)}")
+    query = f"select sample_id, sub_cst from community_types where cohort = '{second}'"
+    found = lake.sql(f"{query} and centroids = '{REFERENCE}' and source = '16S'").fetchall()
+    pairs = Counter((truth[second][sample], sub_cst) for sample, sub_cst in found)
+    print(f"\nThe true types of {second}, and those that its samples were given:\n")
+    print(table([{"truth": t, "type": c, "samples": n} for (t, c), n in sorted(pairs.items())]))
 
 
 def _refuse_real_lake(lake: Lake) -> None:

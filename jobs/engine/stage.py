@@ -26,6 +26,7 @@ Rules = TypeVar("Rules")
 @dataclass(frozen=True)
 class Unit:
     key: Key
+    """The stage's key columns, and any others that `failures` should show."""
     inputs: Mapping[str, Any]
     """Plain data that identify everything the result depends on."""
     settings: tuple[Any, ...] = ()

@@ -68,9 +68,10 @@ def _run_bundle(stage: Stage, tasks: Sequence[Task], debug: bool) -> list[Outcom
 
 def _run(stage: Stage, task: Task) -> Outcome:
     output = stage.run(task)
+    key = {name: task.unit.key[name] for name in stage.key}
     rows, files = {}, {}
     for table in stage.tables:
-        chunks = (table.conform(chunk, task.unit.key) for chunk in output.get(table.name, ()))
+        chunks = (table.conform(chunk, key) for chunk in output.get(table.name, ()))
         if not table.bulk:
             rows[table.name] = pa.concat_tables([table.schema.empty_table(), *chunks])
             table.check_key(rows[table.name])

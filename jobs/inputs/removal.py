@@ -1,45 +1,87 @@
-"""`remove`: take isolates, levels or labels out of a reference. The next refresh follows suit."""
+"""`remove`: take out what was added. The next refresh removes what was derived from it."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Collection
+from functools import partial
 
 from lake.errors import InputError, first_few
 from lake.jobs.given_clades import NAMES
 from lake.jobs.inputs.groups import relatives_of
 from lake.jobs.inputs.names import known_reference
+from lake.jobs.inputs.profiles import FROM_READS
+from lake.jobs.selection import narrowed, rows_of
 from lake.store.commits import Change, commit
+from lake.store.community_schemas import (
+    CENTROID_SETS,
+    CENTROIDS,
+    GIVEN_SYNONYMS,
+    PROFILE_NAMES,
+    PROFILE_TAXA,
+    PROFILES,
+    TRAINING_SCORES,
+)
 from lake.store.schemas import GIVEN_CLADES, ISOLATE_FILES, ISOLATES, REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
 
+_OF_COMMUNITIES = {
+    "centroids": ("centroids", (CENTROID_SETS, CENTROIDS, TRAINING_SCORES)),
+    "profiles": ("source", (PROFILES, PROFILE_TAXA, PROFILE_NAMES)),
+    "synonym": ("name", (GIVEN_SYNONYMS,)),
+}
+"""The column that names each kind, and the tables that have it."""
 
-def remove(store: Store, kind: str, names: Collection[str], reference: str | None) -> None:
-    """An isolate is taken out of the reference's whole group."""
-    if kind not in ("isolate", "level", "label"):
-        raise InputError(f"an isolate, a level or a label can be removed, and not a {kind!r}")
 
-    def build(snapshot: Snapshot) -> list[Change]:
-        owner = known_reference(snapshot, reference)
-        if kind == "isolate":
-            (record,) = snapshot.records(REFERENCE_GENOMES, reference=owner)
-            group = (owner, *relatives_of(snapshot, record))
-            records = [r for member in group for r in snapshot.records(ISOLATES, reference=member)]
-            column, tables = "genome", [ISOLATES, ISOLATE_FILES]
-        else:
-            given = snapshot.records(GIVEN_CLADES, reference=owner)
-            records = [r for r in given if (r["level"] == NAMES) == (kind == "label")]
-            column, tables = kind, [GIVEN_CLADES]
-        known = {record[column] for record in records}
-        if unknown := [name for name in names if name not in known]:
-            raise InputError(
-                f"reference {owner!r} was given no {kind} named {first_few(unknown)}; it was given "
-                f"{first_few(sorted(known)) or 'none'}"
-            )
-        keys = [{name: r[name] for name in tables[0].key} for r in records if r[column] in names]
-        return [Change(table, keys) for table in tables]
-
-    commit(store, f"remove {kind}", build)
+def remove(
+    store: Store, kind: str, names: Collection[str], reference: str | None, cohort: str | None
+) -> None:
+    if kind in ("isolate", "level", "label"):
+        commit(store, f"remove {kind}", partial(_of_reference, kind, names, reference))
+    elif kind in _OF_COMMUNITIES:
+        commit(store, f"remove {kind}", partial(_of_communities, kind, names, cohort))
+    else:
+        raise InputError(
+            f"{kind!r} cannot be removed, only: isolate, level, label, {', '.join(_OF_COMMUNITIES)}"
+        )
     logger.info("Removed %s. The next refresh applies that.", first_few(list(names)))
+
+
+def _of_communities(
+    kind: str, names: Collection[str], cohort: str | None, snapshot: Snapshot
+) -> list[Change]:
+    column, tables = _OF_COMMUNITIES[kind]
+    owner: dict[str, str] = {}
+    if kind == "profiles":
+        if FROM_READS in names:
+            raise InputError("profiles from reads go when profiles.kraken2_database is reset")
+        _, owner = narrowed(snapshot, PROFILES.name, cohort=cohort)
+    for name in names:
+        rows_of(snapshot, tables[0].name, **owner, **{column: name})
+    return [Change(table, [owner | {column: name} for name in names]) for table in tables]
+
+
+def _of_reference(
+    kind: str, names: Collection[str], reference: str | None, snapshot: Snapshot
+) -> list[Change]:
+    """An isolate is taken out of the reference's whole group."""
+    owner = known_reference(snapshot, reference)
+    if kind == "isolate":
+        (record,) = snapshot.records(REFERENCE_GENOMES, reference=owner)
+        group = (owner, *relatives_of(snapshot, record))
+        records = [r for member in group for r in snapshot.records(ISOLATES, reference=member)]
+        column, tables = "genome", [ISOLATES, ISOLATE_FILES]
+    else:
+        given = snapshot.records(GIVEN_CLADES, reference=owner)
+        records = [r for r in given if (r["level"] == NAMES) == (kind == "label")]
+        column, tables = kind, [GIVEN_CLADES]
+    known = {record[column] for record in records}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"reference {owner!r} was given no {kind} named {first_few(unknown)}; it was given "
+            f"{first_few(sorted(known)) or 'none'}"
+        )
+    keys = [{name: r[name] for name in tables[0].key} for r in records if r[column] in names]
+    return [Change(table, keys) for table in tables]

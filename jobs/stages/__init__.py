@@ -2,9 +2,11 @@
 
 from lake.jobs.stages.barcodes import BARCODE
 from lake.jobs.stages.clade_calls import CALL
+from lake.jobs.stages.community_types import TYPE
 from lake.jobs.stages.isolate_calls import ISOLATE
 from lake.jobs.stages.levels import LEVEL
 from lake.jobs.stages.pileups import PILEUP
+from lake.jobs.stages.read_profiles import PROFILE
 from lake.jobs.stages.trees import TREE
 
-STAGES = (ISOLATE, TREE, BARCODE, LEVEL, PILEUP, CALL)
+STAGES = (ISOLATE, TREE, BARCODE, LEVEL, PILEUP, CALL, PROFILE, TYPE)

@@ -34,6 +34,11 @@ def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
+def inert(text: str) -> str:
+    """For a cell that is to be written: safe from being run by a spreadsheet."""
+    return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+
+
 def read_sheet(
     uri: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
 ) -> list[Row]:

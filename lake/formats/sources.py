@@ -7,6 +7,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from xopen import xopen
 from lake.errors import InputError, LakeError
 
 COMPRESSION_ENDINGS = (".gz", ".bgz", ".bz2", ".xz", ".zst")
+_LONGEST_LINE = 32 * 10**6
 _SCHEMES = ("s3", "http", "https")
 
 
@@ -159,6 +161,26 @@ def read_text(uri: str, limit: int) -> str:
             raise InputError(f"{uri}: is not a text file") from error
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{uri}: line {line} is not UTF-8; save the file as UTF-8 text") from error
+
+
+def read_lines(uri: str) -> Iterator[str]:
+    """Stream a text file's lines, without their ends."""
+    newlines, rest, count = io.IncrementalNewlineDecoder(None, translate=True), "", 0
+    with blaming(uri), open_decompressed(uri) as stream:
+        chunks = iter(partial(stream.read, 1 << 20), b"")
+        try:
+            for text in webencodings.iter_decode(chunks, "utf-8", errors="strict")[0]:
+                *lines, rest = (rest + newlines.decode(text)).split("\n")
+                count += len(lines)
+                yield from lines
+                if len(rest) > _LONGEST_LINE:
+                    raise InputError(f"{uri}: has a line of over {_LONGEST_LINE // 10**6} MB")
+        except UnicodeDecodeError as error:
+            line = count + error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{uri}: line {line} is not UTF-8; save the file as UTF-8 text"
+            ) from error
+    yield rest
 
 
 def read_tail(uri: str, size: int) -> bytes:

@@ -5,3 +5,4 @@ from typing import Annotated
 
 Share = Annotated[float, (0, 1)]
 Positive = Annotated[int, (1, math.inf)]
+Folder = Annotated[str, "a path on each worker"]

@@ -13,7 +13,7 @@ These are the Delta tables of format version {FORMAT_VERSION}, each under `table
 In SQL a table goes by its name, unless a [view](queries.md#views) has taken that name; then it is
 `stored_NAME`. A column is never null unless its type says so.
 
-`make docs` generates this page from `lake/store/schemas.py`."""
+`make docs` generates this page from the declarations in `lake/store/`."""
 
 
 def table_reference() -> str:
@@ -27,6 +27,7 @@ def _section(table: Table) -> str:
     lines = [f"## {table.name}", "", facts, "", "| Column | Type | Meaning |", "|---|---|---|"]
     for column in table.columns:
         kind = f"list of {column.type.value_type}" if pa.types.is_list(column.type) else column.type
+        kind = "map of string to double" if pa.types.is_map(column.type) else kind
         nullable = " or null" if column.nullable else ""
         lines.append(f"| `{column.name}` | {kind}{nullable} | {column.meaning} |")
     return "\n".join(lines)

@@ -1,42 +1,39 @@
-"""Every table of the lake, declared once. docs/tables.md is generated from this module."""
+"""The tables of samples, clades and the lake itself, and the list of all."""
 
 import pyarrow as pa
 
+from lake.store import community_schemas
+from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT
 from lake.store.tables import Column, Table
 
-# Delta has no unsigned types.
-_TEXT, _INT, _LONG, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
-
-_COHORT = Column("cohort", _TEXT, "The study or batch that the sample was added under")
-_SAMPLE = Column("sample_id", _TEXT, "The sample's name within its cohort")
-_REFERENCE = Column("reference", _TEXT, "The reference's name")
-_GENOME = Column("genome", _TEXT, "The isolate's name within its reference")
-_CLADE = Column("clade", _TEXT, "The clade's name within its reference")
-_CONTIG = Column("contig", _TEXT, "The contig's name in the reference's FASTA")
-_POSITION = Column("pos", _INT, "Position on the contig, from 1", encoding="DELTA_BINARY_PACKED")
-_STAGE = Column("stage", _TEXT, "The refresh stage")
-_UNIT = Column("unit", _TEXT, "The unit of work: its key, joined by slashes")
-_LEVEL = Column("level", _TEXT, "The level's name; empty for names that are in no level")
-_LABEL = Column("label", _TEXT, "What the level calls the clade")
-_BUILD = Column("build", _TEXT, "Digest of the barcodes that the row comes from")
-_PILEUP = Column("pileup", _TEXT, "Fingerprint of the pileup that the row comes from")
+_REFERENCE = Column("reference", TEXT, "The reference's name")
+_GENOME = Column("genome", TEXT, "The isolate's name within its reference")
+_CLADE = Column("clade", TEXT, "The clade's name within its reference")
+_CONTIG = Column("contig", TEXT, "The contig's name in the reference's FASTA")
+_POSITION = Column("pos", INT, "Position on the contig, from 1", encoding="DELTA_BINARY_PACKED")
+_STAGE = Column("stage", TEXT, "The refresh stage")
+_UNIT = Column("unit", TEXT, "The unit of work: its key, joined by slashes")
+_LEVEL = Column("level", TEXT, "The level's name; empty for names that are in no level")
+_LABEL = Column("label", TEXT, "What the level calls the clade")
+_BUILD = Column("build", TEXT, "Digest of the barcodes that the row comes from")
+_PILEUP = Column("pileup", TEXT, "Fingerprint of the pileup that the row comes from")
 
 _READ_FILE = (
-    Column("run", _INT, "Sequencing run, from 1"),
-    Column("role", _TEXT, "`fastq_1`, `fastq_2`, or `bam` for BAM, CRAM and SAM"),
-    Column("uri", _TEXT, "Absolute path or URL"),
-    Column("size", _LONG, "Bytes; null if the server does not say", nullable=True),
-    Column("version", _TEXT, "ETag or modification time"),
-    Column("header", _TEXT, "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
+    Column("run", INT, "Sequencing run, from 1"),
+    Column("role", TEXT, "`fastq_1`, `fastq_2`, or `bam` for BAM, CRAM and SAM"),
+    Column("uri", TEXT, "Absolute path or URL"),
+    Column("size", LONG, "Bytes; null if the server does not say", nullable=True),
+    Column("version", TEXT, "ETag or modification time"),
+    Column("header", TEXT, "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
 )
 
 SETTINGS = Table(
     "settings",
     "The settings that `config` has changed from their defaults.",
     (
-        Column("reference", _TEXT, "The reference that it is for; empty for the whole lake"),
-        Column("name", _TEXT, "The setting"),
-        Column("value", _TEXT, "As JSON"),
+        Column("reference", TEXT, "The reference that it is for; empty for the whole lake"),
+        Column("name", TEXT, "The setting"),
+        Column("value", TEXT, "As JSON"),
     ),
     key=("reference", "name"),
 )
@@ -46,11 +43,11 @@ REFERENCE_GENOMES = Table(
     "The references that reads and isolates are aligned to.",
     (
         _REFERENCE,
-        Column("fasta", _TEXT, "SHA-256 of the lake's copy of the sequence"),
-        Column("tree", _TEXT, "SHA-256 of the user's tree; null if one is built", nullable=True),
-        Column("classifier", _TEXT, "SHA-256 of an imported PHLAME database", nullable=True),
-        Column("reference_group", _TEXT, "The group that it competes in", nullable=True),
-        Column("sketch", _TEXT, "SHA-256 of a MinHash sketch, for finding close references"),
+        Column("fasta", TEXT, "SHA-256 of the lake's copy of the sequence"),
+        Column("tree", TEXT, "SHA-256 of the user's tree; null if one is built", nullable=True),
+        Column("classifier", TEXT, "SHA-256 of an imported PHLAME database", nullable=True),
+        Column("reference_group", TEXT, "The group that it competes in", nullable=True),
+        Column("sketch", TEXT, "SHA-256 of a MinHash sketch, for finding close references"),
     ),
     key=("reference",),
 )
@@ -61,8 +58,8 @@ CONTIGS = Table(
     (
         _REFERENCE,
         _CONTIG,
-        Column("ordinal", _INT, "Place in the FASTA, from 1"),
-        Column("length", _INT, "Bases"),
+        Column("ordinal", INT, "Place in the FASTA, from 1"),
+        Column("length", INT, "Bases"),
     ),
     key=("reference", "contig"),
 )
@@ -73,7 +70,7 @@ ISOLATES = Table(
     (
         _REFERENCE,
         _GENOME,
-        Column("assembly", _TEXT, "SHA-256 of the lake's copy; null for reads", nullable=True),
+        Column("assembly", TEXT, "SHA-256 of the lake's copy; null for reads", nullable=True),
         Column("outgroup", pa.bool_(), "Whether it was added as an outgroup"),
     ),
     key=("reference", "genome"),
@@ -93,9 +90,9 @@ GIVEN_CLADES = Table(
         _REFERENCE,
         _LEVEL,
         _LABEL,
-        Column("clade", _TEXT, "The clade, if it was given by name", nullable=True),
-        Column("genomes", pa.list_(_TEXT), "Otherwise, the genomes that have this label"),
-        Column("listed", _TEXT, "SHA-256 of the list of all genomes in their file", nullable=True),
+        Column("clade", TEXT, "The clade, if it was given by name", nullable=True),
+        Column("genomes", pa.list_(TEXT), "Otherwise, the genomes that have this label"),
+        Column("listed", TEXT, "SHA-256 of the list of all genomes in their file", nullable=True),
     ),
     key=("reference", "level", "label"),
 )
@@ -103,7 +100,7 @@ GIVEN_CLADES = Table(
 SAMPLES = Table(
     "samples",
     "One row a sample.",
-    (_COHORT, _SAMPLE, Column("subject", _TEXT, "The host, if the sheet names one", nullable=True)),
+    (COHORT, SAMPLE, Column("subject", TEXT, "The host, if the sheet names one", nullable=True)),
     key=("cohort", "sample_id"),
 )
 
@@ -111,12 +108,12 @@ METADATA = Table(
     "metadata",
     "The cells of sample sheets' other columns.",
     (
-        _COHORT,
-        _SAMPLE,
-        Column("name", _TEXT, "The column's heading, in lower case"),
-        Column("text", _TEXT, "The cell as it was written"),
-        Column("type", _TEXT, "BIGINT, DOUBLE, BOOLEAN, DATE or VARCHAR", nullable=True),
-        Column("value", _TEXT, "The cell as SQL spells that type; null if missing", nullable=True),
+        COHORT,
+        SAMPLE,
+        Column("name", TEXT, "The column's heading, in lower case"),
+        Column("text", TEXT, "The cell as it was written"),
+        Column("type", TEXT, "BIGINT, DOUBLE, BOOLEAN, DATE or VARCHAR", nullable=True),
+        Column("value", TEXT, "The cell as SQL spells that type; null if missing", nullable=True),
     ),
     key=("cohort", "sample_id", "name"),
 )
@@ -124,7 +121,7 @@ METADATA = Table(
 READ_FILES = Table(
     "read_files",
     "Where each sample's reads are. The lake keeps no copy of them.",
-    (_COHORT, _SAMPLE, *_READ_FILE),
+    (COHORT, SAMPLE, *_READ_FILE),
     key=("cohort", "sample_id", "run", "role"),
 )
 
@@ -136,8 +133,8 @@ ISOLATE_CALLS = Table(
         _GENOME,
         _CONTIG,
         _POSITION,
-        Column("length", _INT, "Positions in the run that starts here"),
-        Column("allele", _TEXT, "The isolate's base throughout the run; N for no call"),
+        Column("length", INT, "Positions in the run that starts here"),
+        Column("allele", TEXT, "The isolate's base throughout the run; N for no call"),
     ),
     key=("reference", "genome", "contig", "pos"),
     partition_by=("reference",),
@@ -147,7 +144,7 @@ ISOLATE_CALLS = Table(
 ISOLATE_REPEATS = Table(
     "isolate_repeats",
     "Where an isolate's reads are deep enough to come from several copies.",
-    (_REFERENCE, _GENOME, _CONTIG, _POSITION, Column("length", _INT, "Positions in the run")),
+    (_REFERENCE, _GENOME, _CONTIG, _POSITION, Column("length", INT, "Positions in the run")),
     key=("reference", "genome", "contig", "pos"),
     partition_by=("reference",),
     bulk=True,
@@ -159,11 +156,11 @@ ISOLATE_COVERAGE = Table(
     (
         _REFERENCE,
         _GENOME,
-        Column("called_fraction", _REAL, "Share of the reference at which it has a base call"),
-        Column("snvs", _INT, "Base calls that differ from the reference"),
-        Column("median_depth", _REAL, "Of its reads; null for an assembly", nullable=True),
-        Column("rival", _TEXT, "The group's other reference that it covers best", nullable=True),
-        Column("rival_called_fraction", _REAL, "Its `called_fraction` there, or 0"),
+        Column("called_fraction", REAL, "Share of the reference at which it has a base call"),
+        Column("snvs", INT, "Base calls that differ from the reference"),
+        Column("median_depth", REAL, "Of its reads; null for an assembly", nullable=True),
+        Column("rival", TEXT, "The group's other reference that it covers best", nullable=True),
+        Column("rival_called_fraction", REAL, "Its `called_fraction` there, or 0"),
     ),
     key=("reference", "genome"),
 )
@@ -176,8 +173,8 @@ ISOLATE_QUALITY = Table(
         _GENOME,
         Column("included", pa.bool_(), "Whether the isolate is in the tree"),
         Column("outgroup", pa.bool_(), "Whether it serves as an outgroup instead"),
-        Column("reason", _TEXT, "Why it is not in the tree", nullable=True),
-        Column("represented_by", _TEXT, "The isolate that it was dereplicated to", nullable=True),
+        Column("reason", TEXT, "Why it is not in the tree", nullable=True),
+        Column("represented_by", TEXT, "The isolate that it was dereplicated to", nullable=True),
     ),
     key=("reference", "genome"),
 )
@@ -187,10 +184,10 @@ TREES = Table(
     "The tree of each reference's isolates.",
     (
         _REFERENCE,
-        Column("newick", _TEXT, "Rooted, in SNVs; null if there is too little data", nullable=True),
-        Column("n_genomes", _INT, "Isolates used"),
-        Column("core_sites", _INT, "Positions called in nearly all of them"),
-        Column("variable_sites", _INT, "Core sites at which they differ"),
+        Column("newick", TEXT, "Rooted, in SNVs; null if there is too little data", nullable=True),
+        Column("n_genomes", INT, "Isolates used"),
+        Column("core_sites", INT, "Positions called in nearly all of them"),
+        Column("variable_sites", INT, "Core sites at which they differ"),
     ),
     key=("reference",),
 )
@@ -200,10 +197,10 @@ BUILDS = Table(
     "Each reference's current barcodes.",
     (
         _REFERENCE,
-        Column("n_genomes", _INT, "Isolates that they were built from"),
-        Column("outgroup_sites", _INT, "Variable sites that outgroups bar from being markers"),
-        Column("build", _TEXT, "Digest of all in them that calls depend on"),
-        Column("fingerprint", _TEXT, "Of the unit of work that made them"),
+        Column("n_genomes", INT, "Isolates that they were built from"),
+        Column("outgroup_sites", INT, "Variable sites that outgroups bar from being markers"),
+        Column("build", TEXT, "Digest of all in them that calls depend on"),
+        Column("fingerprint", TEXT, "Of the unit of work that made them"),
     ),
     key=("reference",),
 )
@@ -214,12 +211,12 @@ CLADES = Table(
     (
         _REFERENCE,
         _CLADE,
-        Column("parent", _TEXT, "The smallest clade around this one", nullable=True),
-        Column("nesting", _INT, "1 for a clade without a parent, 2 for its children, and so on"),
-        Column("n_genomes", _INT, "Isolates in the clade"),
-        Column("n_markers", _INT, "Alleles in its barcode"),
-        Column("branch_length", _REAL, "SNVs on its branch; null if imported", nullable=True),
-        Column("support", _REAL, "That branch's support, 0 to 1", nullable=True),
+        Column("parent", TEXT, "The smallest clade around this one", nullable=True),
+        Column("nesting", INT, "1 for a clade without a parent, 2 for its children, and so on"),
+        Column("n_genomes", INT, "Isolates in the clade"),
+        Column("n_markers", INT, "Alleles in its barcode"),
+        Column("branch_length", REAL, "SNVs on its branch; null if imported", nullable=True),
+        Column("support", REAL, "That branch's support, 0 to 1", nullable=True),
     ),
     key=("reference", "clade"),
 )
@@ -237,8 +234,8 @@ CLADE_NAMES = Table(
     (
         _REFERENCE,
         _CLADE,
-        Column("inside", pa.list_(_TEXT), "Digests of the isolates that have been in the clade"),
-        Column("outside", pa.list_(_TEXT), "Digests of those that have been outside it"),
+        Column("inside", pa.list_(TEXT), "Digests of the isolates that have been in the clade"),
+        Column("outside", pa.list_(TEXT), "Digests of those that have been outside it"),
     ),
     key=("reference", "clade"),
 )
@@ -253,7 +250,7 @@ LEVELS = Table(
 BARCODES = Table(
     "barcodes",
     "Markers: the alleles that a clade's isolates share and no other isolate has.",
-    (_REFERENCE, _CLADE, _CONTIG, _POSITION, Column("allele", _TEXT, "The clade's base")),
+    (_REFERENCE, _CLADE, _CONTIG, _POSITION, Column("allele", TEXT, "The clade's base")),
     key=("reference", "clade", "contig", "pos"),
     partition_by=("reference",),
     bulk=True,
@@ -263,18 +260,18 @@ PILEUPS = Table(
     "pileups",
     "Base counts at each covered position. Only bases that differ from `ref` are spelt out.",
     (
-        _COHORT,
-        _SAMPLE,
+        COHORT,
+        SAMPLE,
         _REFERENCE,
         _CONTIG,
         _POSITION,
-        Column("ref", _TEXT, "The reference's base; N for any that is not A, C, G or T"),
-        Column("depth_forward", _INT, "Bases counted on the forward strand"),
-        Column("depth_reverse", _INT, "Bases counted on the reverse strand"),
+        Column("ref", TEXT, "The reference's base; N for any that is not A, C, G or T"),
+        Column("depth_forward", INT, "Bases counted on the forward strand"),
+        Column("depth_reverse", INT, "Bases counted on the reverse strand"),
         *(
             Column(
                 f"alt_{base.lower()}_{strand}",
-                _INT,
+                INT,
                 f"{base} on that strand; 0 if `ref` is {base}",
                 encoding="PLAIN",
             )
@@ -291,20 +288,20 @@ COVERAGE = Table(
     "coverage",
     "How well each sample covers each reference. Each mate counts as a read.",
     (
-        _COHORT,
-        _SAMPLE,
+        COHORT,
+        SAMPLE,
         _REFERENCE,
-        Column("depth", _REAL, "Counted bases per position of the reference"),
-        Column("typical_depth", _REAL, "The same, outside piles of stray reads and plain holes"),
-        Column("breadth", _REAL, "Share of positions with a counted base"),
-        Column("read_length", _REAL, "Mean aligned length of the kept reads", nullable=True),
-        Column("reads_total", _LONG, "Reads in the sample: the sum of the next six columns"),
-        Column("reads_kept", _LONG, "Reads whose bases were counted"),
-        Column("reads_unmapped", _LONG, "Dropped: not aligned to this reference"),
-        Column("reads_low_mapq", _LONG, "Dropped: mapping quality too low"),
-        Column("reads_duplicate", _LONG, "Dropped: a copy of an earlier fragment, or flagged so"),
-        Column("reads_too_short", _LONG, "Dropped: matched here, but trimming left too little"),
-        Column("reads_qc_failed", _LONG, "Dropped: flagged as failing QC, or has no sequence"),
+        Column("depth", REAL, "Counted bases per position of the reference"),
+        Column("typical_depth", REAL, "The same, outside piles of stray reads and plain holes"),
+        Column("breadth", REAL, "Share of positions with a counted base"),
+        Column("read_length", REAL, "Mean aligned length of the kept reads", nullable=True),
+        Column("reads_total", LONG, "Reads in the sample: the sum of the next six columns"),
+        Column("reads_kept", LONG, "Reads whose bases were counted"),
+        Column("reads_unmapped", LONG, "Dropped: not aligned to this reference"),
+        Column("reads_low_mapq", LONG, "Dropped: mapping quality too low"),
+        Column("reads_duplicate", LONG, "Dropped: a copy of an earlier fragment, or flagged so"),
+        Column("reads_too_short", LONG, "Dropped: matched here, but trimming left too little"),
+        Column("reads_qc_failed", LONG, "Dropped: flagged as failing QC, or has no sequence"),
         _PILEUP,
     ),
     key=("cohort", "sample_id", "reference"),
@@ -315,27 +312,27 @@ CLADE_CALLS = Table(
     "clade_calls",
     "One call for each sample and clade.",
     (
-        _COHORT,
-        _SAMPLE,
+        COHORT,
+        SAMPLE,
         _REFERENCE,
         _CLADE,
-        Column("status", _TEXT, "`present`, `novel`, `absent` or `low_coverage`"),
-        Column("abundance", _REAL, "The clade's share of the species; 0 unless present"),
-        Column("abundance_low", _REAL, "Lower end of the 95% interval"),
-        Column("abundance_high", _REAL, "Upper end; for a zero, the most that the data allow"),
-        Column("novel_abundance", _REAL, "Share of a novel relative, alone or beside the clade"),
+        Column("status", TEXT, "`present`, `novel`, `absent` or `low_coverage`"),
+        Column("abundance", REAL, "The clade's share of the species; 0 unless present"),
+        Column("abundance_low", REAL, "Lower end of the 95% interval"),
+        Column("abundance_high", REAL, "Upper end; for a zero, the most that the data allow"),
+        Column("novel_abundance", REAL, "Share of a novel relative, alone or beside the clade"),
         Column(
             "divergence",
-            _REAL,
+            REAL,
             "DVb: the share of the clade's markers that the strain lacks. It describes the novel "
             "relative where there is one",
             nullable=True,
         ),
-        Column("divergence_low", _REAL, "Lower end of the 95% interval", nullable=True),
-        Column("divergence_high", _REAL, "Upper end of the 95% interval", nullable=True),
-        Column("probability", _REAL, "Posterior probability that the clade is present"),
-        Column("markers_covered", _INT, "Markers with a counted base"),
-        Column("markers_seen", _INT, "Markers with the clade's allele"),
+        Column("divergence_low", REAL, "Lower end of the 95% interval", nullable=True),
+        Column("divergence_high", REAL, "Upper end of the 95% interval", nullable=True),
+        Column("probability", REAL, "Posterior probability that the clade is present"),
+        Column("markers_covered", INT, "Markers with a counted base"),
+        Column("markers_seen", INT, "Markers with the clade's allele"),
         _BUILD,
         _PILEUP,
     ),
@@ -346,7 +343,7 @@ CLADE_CALLS = Table(
 UNITS = Table(
     "units",
     "The finished units of work. A refresh does the wanted ones that are not here.",
-    (_STAGE, _UNIT, Column("fingerprint", _TEXT, "Digest of its inputs, settings and version")),
+    (_STAGE, _UNIT, Column("fingerprint", TEXT, "Digest of its inputs, settings and version")),
     key=("stage", "unit"),
     partition_by=("stage",),
 )
@@ -357,10 +354,10 @@ FAILURES = Table(
     (
         _STAGE,
         _UNIT,
-        Column("cohort", _TEXT, "The unit's cohort, if it has one", nullable=True),
-        Column("sample_id", _TEXT, "The unit's sample, if it has one", nullable=True),
-        Column("reference", _TEXT, "The unit's reference, if it has one", nullable=True),
-        Column("error", _TEXT, "The file and the cause, on one line"),
+        Column("cohort", TEXT, "The unit's cohort, if it has one", nullable=True),
+        Column("sample_id", TEXT, "The unit's sample, if it has one", nullable=True),
+        Column("reference", TEXT, "The unit's reference, if it has one", nullable=True),
+        Column("error", TEXT, "The file and the cause, on one line"),
     ),
     key=("stage", "unit"),
 )
@@ -369,12 +366,13 @@ SNAPSHOTS = Table(
     "snapshots",
     "One row a commit. The newest row says which version of each table is the lake.",
     (
-        Column("snapshot", _LONG, "Counts up from 1"),
+        Column("snapshot", LONG, "Counts up from 1"),
         Column("committed_at", pa.timestamp("us", "UTC"), "When it was made"),
-        Column("operation", _TEXT, "What made it"),
-        Column("versions", _TEXT, "JSON object: each table's Delta version"),
+        Column("operation", TEXT, "What made it"),
+        Column("versions", TEXT, "JSON object: each table's Delta version"),
     ),
     key=("snapshot",),
 )
 
-TABLES = {table.name: table for table in list(globals().values()) if isinstance(table, Table)}
+_DECLARED = [*globals().values(), *vars(community_schemas).values()]
+TABLES = {table.name: table for table in _DECLARED if isinstance(table, Table)}

@@ -5,14 +5,13 @@ Each verb imports its own machinery, so that a query does not wait for Dask or N
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from lake.errors import InputError
-from lake.store.location import Location
-from lake.store.snapshots import Snapshot, Store
+from lake.jobs.api.communities import Communities
+from lake.jobs.api.handle import File, uri_of, uris_of
 
 if TYPE_CHECKING:
     import duckdb
@@ -21,18 +20,12 @@ if TYPE_CHECKING:
     from lake.jobs.engine.runner import RefreshResult
     from lake.jobs.status import StageStatus, Status
 
-File = str | os.PathLike[str]
 
-
-class Lake:
+class Lake(Communities):
     """A lake in a folder or under an ``s3://`` prefix. Every call sees its newest snapshot.
 
     Refused input raises `lake.InputError` and changes nothing.
     """
-
-    def __init__(self, uri: File) -> None:
-        self._store = Store(Location.parse(uri))
-        self._store.location.exists()  # Refuses a newer format.
 
     def __repr__(self) -> str:
         return f"Lake({self.uri!r})"
@@ -67,8 +60,14 @@ class Lake:
         """
         from lake.jobs.inputs.references import Request, add_reference
 
-        files = _uri(fasta), _uris(assemblies), _uris(outgroups), _uri(isolates), _uri(tree)
-        request = Request(name, *files, build_tree, _uri(classifier), group, replace)
+        files = (
+            uri_of(fasta),
+            uris_of(assemblies),
+            uris_of(outgroups),
+            uri_of(isolates),
+            uri_of(tree),
+        )
+        request = Request(name, *files, build_tree, uri_of(classifier), group, replace)
         add_reference(self._store, request)
 
     def add_level(
@@ -89,7 +88,7 @@ class Lake:
         check_name("level", name)
         if not isinstance(clades, Mapping):
             clades = {clade: clade for clade in ([clades] if isinstance(clades, str) else clades)}
-        add_labels(self._snapshot().store, reference, name, _uri(file), clades)
+        add_labels(self._snapshot().store, reference, name, uri_of(file), clades)
 
     def add_clades(
         self,
@@ -102,17 +101,25 @@ class Lake:
         from lake.jobs.given_clades import NAMES
         from lake.jobs.inputs.levels import add_labels
 
-        add_labels(self._snapshot().store, reference, NAMES, _uri(file), clades or {})
+        add_labels(self._snapshot().store, reference, NAMES, uri_of(file), clades or {})
 
     def remove(
-        self, kind: str, names: str | Iterable[str], *, reference: str | None = None
+        self,
+        kind: str,
+        names: str | Iterable[str],
+        *,
+        reference: str | None = None,
+        cohort: str | None = None,
     ) -> None:
-        """Take out what was added as an `isolate`, a `level` or a clade's `label`."""
+        """Take out what was added.
+
+        `kind` is an `isolate`, a `level` or a clade's `label`, of a `reference`; `centroids`; a
+        `synonym`; or a `cohort`'s `profiles`, by their source.
+        """
         from lake.jobs.inputs.removal import remove
 
-        remove(
-            self._snapshot().store, kind, [names] if isinstance(names, str) else [*names], reference
-        )
+        listed = [names] if isinstance(names, str) else [*names]
+        remove(self._snapshot().store, kind, listed, reference, cohort)
 
     def config(
         self,
@@ -140,7 +147,7 @@ class Lake:
         """Add samples from sheets or read files. `replace` lets other reads take a known name."""
         from lake.jobs.inputs.samples import add_samples
 
-        add_samples(self._store, cohort, _uris(files), replace=replace)
+        add_samples(self._store, cohort, uris_of(files), replace=replace)
 
     @overload
     def refresh(
@@ -172,12 +179,17 @@ class Lake:
         from lake.jobs.engine.runner import refresh
         from lake.jobs.stages import STAGES
         from lake.jobs.status import stage_statuses
+        from lake.jobs.type_messages import ask_for_centroids, warn_of_types
 
         snapshot = self._snapshot()
         if dry_run:
             return stage_statuses(snapshot, STAGES)
         with Cluster(self._store.location, workers, scheduler) as cluster:
-            return refresh(self._store, STAGES, cluster, progress)
+            result = refresh(self._store, STAGES, cluster, progress)
+        ask_for_centroids(self._snapshot())
+        if result.done["type"]:
+            warn_of_types(snapshot, self._snapshot())
+        return result
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         """Return a lazy DuckDB relation. It keeps reading the snapshot of this moment."""
@@ -225,17 +237,3 @@ class Lake:
         from lake.jobs.figures import clade_figure
 
         return clade_figure(self._snapshot(), reference, cohort, sample_id, clade)
-
-    def _snapshot(self) -> Snapshot:
-        self._store.location.require()
-        return self._store.snapshot()
-
-
-def _uri(file: File | None) -> str | None:
-    return None if file is None else _uris(file)[0]
-
-
-def _uris(files: File | Iterable[File]) -> list[str]:
-    from lake.formats.sources import absolute
-
-    return [absolute(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]

@@ -1,0 +1,49 @@
+"""Stage `profile`: one sample's taxonomic profile from its FASTQ, if a Kraken 2 database is set."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from lake.formats import fastq
+from lake.formats.profiles import one_sample
+from lake.jobs.engine.planner import LakeState
+from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.inputs.profiles import FROM_READS
+from lake.jobs.kraken import KrakenRules, profile_reads
+from lake.jobs.profile_batches import joined, to_tables
+from lake.jobs.read_units import check_sizes, runs_of, sizes_of
+from lake.jobs.settings import Settings
+from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
+from lake.store.schemas import READ_FILES, SETTINGS
+
+
+def plan(state: LakeState) -> Iterator[Unit]:
+    rules = Settings(state.records(SETTINGS)).rules(KrakenRules)
+    records = state.records(READ_FILES) if rules.kraken2_database else []
+    for (cohort, sample), group in itertools.groupby(
+        records, lambda r: (r["cohort"], r["sample_id"])
+    ):
+        # A BAM may hold only the reads that aligned, and would pass for a pure culture.
+        if files := [file for file in group if file["role"] != "bam"]:
+            key = {"cohort": cohort, "source": FROM_READS, "batch": sample, "sample_id": sample}
+            yield Unit(key, {"runs": runs_of(files)}, settings=(rules,), reads=sizes_of(files))
+
+
+def run(task: Task) -> Output:
+    check_sizes(task)
+    runs = ([uri for _, (uri, *_) in sorted(files.items())] for files in task.unit.inputs["runs"])
+    batches = (reads for uris in runs for reads in fastq.read_batches(*uris))
+    method, reads = profile_reads(batches, task.rules(KrakenRules))
+    profile = joined([one_sample(task.unit.key["sample_id"], reads)])
+    return {name: [rows] for name, rows in to_tables(profile, [method], rename=True).items()}
+
+
+PROFILE = Stage(
+    "profile",
+    version=1,
+    key=("cohort", "source", "batch"),
+    tables=(PROFILES, PROFILE_TAXA, PROFILE_NAMES),
+    plan=plan,
+    run=run,
+)

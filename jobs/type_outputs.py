@@ -1,0 +1,161 @@
+"""Community types as figures, and in the files that VALENCIA reads and writes."""
+
+from __future__ import annotations
+
+import csv
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import duckdb
+import numpy as np
+from xopen import xopen
+
+from lake.errors import InputError
+from lake.formats.centroids import Centroids, read_stored
+from lake.formats.sheets import inert
+from lake.jobs.profile_batches import read_matrix, summing
+from lake.jobs.selection import narrowed, rows_of
+from lake.store.community_schemas import COMMUNITY_TYPES, PROFILE_TAXA, TAXON_MATCHES
+from lake.store.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COMPOSITIONS = """
+    SELECT cohort, source, centroids, sub_cst, counted_as, sum(abundance) AS total
+    FROM profile_taxa
+    JOIN taxon_matches USING (cohort, source, batch, rank, taxon)
+    JOIN stored_community_types USING (cohort, source, batch, centroids, sample_id)
+    WHERE sub_cst IS NOT NULL GROUP BY ALL
+"""
+
+
+def scores_figure(
+    snapshot: Snapshot, name: str | None, cohort: str | None, source: str | None
+) -> Figure:
+    from lake.plots.community_types import QUANTILES, draw_scores
+
+    name, centroids, rows = _typed(snapshot, name, cohort, source)
+    summary = rows.aggregate(f"sub_cst, count(*), quantile_cont(score, {list(QUANTILES)})")
+    found = {sub_cst: (size, quantiles) for sub_cst, size, quantiles in summary.fetchall()}
+    return draw_scores({its: found[its] for its in centroids.types if its in found}, name)
+
+
+def types_figure(
+    snapshot: Snapshot, name: str | None, cohort: str | None, source: str | None
+) -> Figure:
+    from lake.plots.community_types import draw_compositions
+
+    name, centroids, rows = _typed(snapshot, name, cohort, source)
+    sizes = dict(rows.aggregate("sub_cst, count(*)").fetchall())
+    sums = rows_of(snapshot, f"({_COMPOSITIONS})", centroids=name, cohort=cohort, source=source)
+    totals = sums.aggregate("sub_cst, counted_as, sum(total)").fetchall()
+    types = {its: row for row, its in enumerate(t for t in centroids.types if t in sizes)}
+    taxa = {taxon: place for place, taxon in enumerate(sorted({taxon for _, taxon, _ in totals}))}
+    shares = np.zeros((len(types), len(taxa)))
+    for sub_cst, taxon, total in totals:
+        shares[types[sub_cst], taxa[taxon]] = total / sizes[sub_cst]
+    return draw_compositions({its: sizes[its] for its in types}, list(taxa), shares, name)
+
+
+def export_centroids(snapshot: Snapshot, name: str | None, target: Path) -> None:
+    _, centroids = _centroids(snapshot, name)
+    rows = zip(map(inert, centroids.types), centroids.shares.tolist(), strict=True)
+    _write(target, [["sub_CST", *map(inert, centroids.taxa)], *([t, *row] for t, row in rows)])
+
+
+def export_types(
+    snapshot: Snapshot, target: Path, name: str | None, cohort: str | None, source: str | None
+) -> None:
+    """Valencia.py's layout: the counts as they were compared, the similarities, and the type."""
+    name, centroids = _centroids(snapshot, name)
+    profiles, owner = narrowed(snapshot, "profiles", cohort=cohort, source=source)
+    typed = rows_of(snapshot, "community_types", centroids=name, **owner)
+    if len(typed) != len(profiles):
+        raise InputError("some profiles have no type yet; run `refresh`")
+    matches = snapshot.read(TAXON_MATCHES, centroids=name, **owner)
+    sums = matches.group_by("counted_as").aggregate([("total", "sum")])
+    labels = sums.sort_by([("total_sum", "descending"), ("counted_as", "ascending")])["counted_as"]
+    places = {label: place for place, label in enumerate(labels.to_pylist())}
+    batches = (
+        profiles.aggregate(
+            "batch, list(sample_id ORDER BY sample_id) FILTER (n_taxa = 0), min(sample_id)"
+        )
+        .order("3")
+        .fetchall()
+    )
+
+    def lines() -> Iterator[Sequence[object]]:
+        similarities = [f"{its}_sim" for its in centroids.types]
+        yield list(
+            map(inert, ["sampleID", "read_count", *places, *similarities, "subCST", "score", "CST"])
+        )
+        for batch, empty, _ in batches:
+            key = owner | {"batch": batch}
+            samples, taxa, amounts = read_matrix(snapshot.rows(PROFILE_TAXA, key), "amount")
+            key |= {"centroids": name}
+            label_of = {
+                (r["rank"], r["taxon"]): r["counted_as"]
+                for r in snapshot.records(TAXON_MATCHES, **key)
+            }
+            counts = amounts @ summing([places[label_of[taxon]] for taxon in taxa], len(places))
+            calls = {
+                record["sample_id"]: record for record in snapshot.records(COMMUNITY_TYPES, **key)
+            }
+            for row, sample in enumerate(samples.to_pylist()):
+                its, call = slice(*counts.indptr[row : row + 2]), calls[sample]
+                cells: list[float] = [0] * len(places)
+                for place, amount in zip(
+                    counts.indices[its], counts.data[its].tolist(), strict=True
+                ):
+                    cells[place] = int(amount) if amount.is_integer() else amount
+                theta, kinds = (
+                    dict(call["similarities"]),
+                    [inert(call[n] or "") for n in ("sub_cst", "cst")],
+                )
+                scores = [theta.get(its, "") for its in centroids.types]
+                yield [
+                    inert(sample),
+                    sum(cells),
+                    *cells,
+                    *scores,
+                    kinds[0],
+                    call["score"],
+                    kinds[1],
+                ]
+            for sample in empty or ():
+                yield [inert(sample), *[0] * (1 + len(places)), *[""] * (len(similarities) + 3)]
+
+    _write(target, lines())
+
+
+def _centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroids]:
+    rows, chosen = narrowed(snapshot, "centroid_sets", centroids=name)
+    ((digest,),) = rows.project("digest").fetchall()
+    return chosen["centroids"], read_stored(snapshot.store.location.get_object(digest))
+
+
+def _typed(
+    snapshot: Snapshot, name: str | None, cohort: str | None, source: str | None
+) -> tuple[str, Centroids, duckdb.DuckDBPyRelation]:
+    name, centroids = _centroids(snapshot, name)
+    rows = rows_of(snapshot, "community_types", centroids=name, cohort=cohort, source=source)
+    rows = rows.filter("sub_cst IS NOT NULL")
+    found = {sub_cst for (sub_cst,) in rows.project("sub_cst").distinct().fetchall()}
+    if not found or not found <= set(centroids.types):
+        raise InputError(f"no sample has a type of {name!r}; `status` shows what is pending")
+    return name, centroids, rows
+
+
+def _write(target: Path, rows: Iterable[Sequence[object]]) -> None:
+    """An earlier file is replaced only by a whole one."""
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(f"{target}: is a folder, or its folder does not exist")
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        with xopen(
+            Path(folder, target.name), "wt", encoding="utf-8", newline="", threads=0
+        ) as file:
+            csv.writer(file, lineterminator="\n").writerows(rows)
+        Path(folder, target.name).replace(target)

@@ -1,0 +1,65 @@
+"""A set of centroids as VALENCIA keeps it: one row a type, and one column a taxon."""
+
+from __future__ import annotations
+
+import csv
+import io
+from typing import NamedTuple
+
+import numpy as np
+
+from lake.errors import InputError, first_few, repeats
+from lake.formats.grids import Grid
+from lake.formats.sheets import plain_heading
+from lake.kernels.sequences import Reals
+from lake.kernels.taxon_names import looks_like_taxon
+
+MAX_BYTES, MOST_TYPES = 50 * 10**6, 200
+_TYPES = ("subcst", "cst", "type")
+
+
+class Centroids(NamedTuple):
+    types: list[str]
+    taxa: list[str]
+    shares: Reals
+    """[types, taxa]"""
+
+
+def parse_centroids(uri: str, text: str) -> Centroids:
+    """The table may be either way round. Rows that do not sum to 1 are scaled."""
+    grid = Grid(uri, io.StringIO(text, newline=None).read().split("\n"))
+    plain = list(map(plain_heading, grid.headings))
+    naming = next((plain.index(name) for name in _TYPES if name in plain), 0)
+    places = [p for p, name in enumerate(plain) if p != naming and name and name not in _TYPES]
+    blocks = list(grid.blocks())
+    types = [name for block in blocks for name in block.column(naming)]
+    taxa = [grid.headings[place] for place in places]
+    shares = np.vstack([block.numbers(places).toarray() for block in blocks])
+    if np.mean([*map(looks_like_taxon, types)]) > 0.5 > np.mean([*map(looks_like_taxon, taxa)]):
+        types, taxa, shares = taxa, types, shares.T
+    if len(types) > MOST_TYPES or {"readcount", "sampleid"} & set(plain):
+        raise InputError(f"{uri}: has samples, or over {MOST_TYPES} types; `train` makes centroids")
+    if repeated := repeats(types) or repeats(taxa):
+        raise InputError(f"{uri}: has {first_few(repeated)} twice")
+    sums = shares.sum(axis=1, keepdims=True)
+    if not sums.all():
+        raise InputError(f"{uri}: the type {types[int(sums.argmin())]!r} has no taxa")
+    # Rounding is left as it is, so that scores are those of other tools.
+    return Centroids(types, taxa, shares / np.where(abs(sums - 1) < 0.01, 1, sums))
+
+
+def format_centroids(centroids: Centroids) -> bytes:
+    text = io.StringIO()
+    rows = (
+        [name, *row] for name, row in zip(centroids.types, centroids.shares.tolist(), strict=True)
+    )
+    csv.writer(text, lineterminator="\n").writerows([["sub_CST", *centroids.taxa], *rows])
+    return text.getvalue().encode()
+
+
+def read_stored(content: bytes) -> Centroids:
+    """The reverse of `format_centroids`."""
+    header, *rows = csv.reader(io.StringIO(content.decode()))
+    return Centroids(
+        [row[0] for row in rows], header[1:], np.array([row[1:] for row in rows], float)
+    )

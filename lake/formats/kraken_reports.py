@@ -1,0 +1,50 @@
+"""Kraken 2's reports, and those that Bracken writes in the same form."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from lake.errors import InputError
+
+_LINE = re.compile(
+    r"\s*[\d.]+\t(?P<clade>\d+)\t(?P<own>\d+)\t(\d+\t\d+\t)?(?P<rank>[A-Z-]\d*)\t\d+\t"
+    r"(?P<indent> *)(?P<name>.*\S)\s*"
+)
+_RANKS = {"D", "K", "P", "C", "O", "F", "G", "S"}
+_TOP_LEVELS = 2
+"""Recent taxonomies leave Bacteria, Viruses and other entries this near the root without a rank."""
+
+
+def is_report(first_line: str) -> bool:
+    return bool(_LINE.fullmatch(first_line))
+
+
+def read_report(uri: str, lines: Iterable[str]) -> Counter[str]:
+    """The reads of each lineage, less those of the taxa within it."""
+    reads: Counter[str] = Counter()
+    above: list[tuple[int, str]] = []
+    total = 0
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        if not (row := _LINE.fullmatch(line)):
+            raise InputError(f"{uri}: line {number} is cut short, or is not of a Kraken report")
+        depth, rank, name = len(row["indent"]), row["rank"], re.sub("[;|]", " ", row["name"])
+        while above and above[-1][0] >= depth:
+            above.pop()
+        if rank in _RANKS:
+            above.append((depth, f"{rank.lower()}__{name}"))
+        elif 0 < depth <= 2 * _TOP_LEVELS and name != "cellular organisms":
+            above.append((depth, f"d__{name}"))
+        total += int(row["clade"]) * (depth == 0)
+        if own := int(row["own"]):
+            reads[";".join(part for _, part in above) or "unclassified"] += own
+    # Bracken rounds each taxon's estimate down.
+    if not 0.99 * total - len(reads) <= reads.total() <= 1.01 * total:
+        raise InputError(
+            f"{uri}: its taxa have {reads.total():,} reads and its top lines {total:,}; is it cut "
+            "short, filtered, or without its indentation?"
+        )
+    return reads

@@ -1,0 +1,105 @@
+"""Files of taxonomic profiles, each told by its content."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lake.errors import InputError
+from lake.formats import biom, kraken_reports, sources, taxonomies
+from lake.formats.grids import Grid
+from lake.formats.profile_tables import Profiles, Reading, named, read_table, sample_name
+
+_MOST_BYTES = 10**9
+"""Of a BIOM file or a QIIME 2 artifact, which are read whole."""
+_ZIP_START = b"PK\x03\x04"
+
+
+class Part(NamedTuple):
+    uri: str
+    method: str
+    """`kraken2`, `bracken`, `metaphlan`, or `table` for any other."""
+    profiles: Profiles
+
+
+def read_profiles(uris: Sequence[str], reading: Reading) -> Iterator[Part]:
+    """Any of the files may be a taxonomy for the others."""
+    taxonomy: dict[str, str] = {}
+    tables = []
+    for uri in uris:
+        # A file by itself is not opened twice.
+        content = _open(uri) if len(uris) > 1 else None
+        if isinstance(content, Grid) and taxonomies.is_taxonomy(content):
+            taxonomies.read_taxonomy(content, taxonomy)
+        else:
+            tables.append(uri)
+    if not tables:
+        raise InputError("give a table of abundances, and not only taxonomies")
+    reading = replace(reading, taxonomy=taxonomy)
+    for uri in tables:
+        content = _open(uri)
+        if isinstance(content, Counter):
+            yield Part(uri, "kraken2", one_sample(sample_name(uri), content))
+        elif isinstance(content, biom.Biom):
+            own = (
+                content.lineages
+                if content.features[:1] and content.features[0] not in taxonomy
+                else None
+            )
+            names = own or named(uri, content.features, reading)
+            yield Part(uri, "table", Profiles(content.samples, names, content.values))
+        elif taxonomies.is_taxonomy(content):
+            raise InputError(f"{uri}: is a taxonomy; give its table of abundances with it")
+        else:
+            yield from (Part(uri, _method(content), its) for its in read_table(content, reading))
+
+
+def one_sample(sample: str, reads: Counter[str]) -> Profiles:
+    values = sparse.csr_array(np.array([[*reads.values()]], float))
+    return Profiles([sample], list(reads), values, exclusive=True)
+
+
+def _method(grid: Grid) -> str:
+    start = " ".join([*grid.comments, *grid.headings[:9]]).lower()
+    if "taxonomy_lvl" in start:
+        return "bracken"
+    marks = ("#mpa_", "metaphlan", "clade_name")
+    return "metaphlan" if any(mark in start for mark in marks) else "table"
+
+
+def _open(uri: str) -> Grid | biom.Biom | Counter[str]:
+    with sources.blaming(uri), sources.open_decompressed(uri) as stream:
+        start = stream.read(64)
+    if start.startswith(_ZIP_START):
+        return _artifact(uri)
+    if start.startswith(biom.HDF5_START) or start.lstrip().startswith(b"{"):
+        return biom.parse_biom(uri, sources.read_bytes(uri, _MOST_BYTES))
+    lines = sources.read_lines(uri)
+    top = list(itertools.islice(lines, 3))
+    if any(map(kraken_reports.is_report, top)):
+        return kraken_reports.read_report(uri, itertools.chain(top, lines))
+    return Grid(uri, itertools.chain(top, lines))
+
+
+def _artifact(uri: str) -> Grid | biom.Biom:
+    content = io.BytesIO(sources.read_bytes(uri, _MOST_BYTES))
+    with sources.blaming(uri), zipfile.ZipFile(content) as archive:
+        for member in archive.infolist():
+            name = member.filename.partition("/")[2]
+            if name in ("data/feature-table.biom", "data/taxonomy.tsv"):
+                if member.file_size > _MOST_BYTES:
+                    raise InputError(f"{uri}: larger than the limit of {_MOST_BYTES // 10**6} MB")
+                if name.endswith(".biom"):
+                    return biom.parse_biom(uri, archive.read(member))
+                return Grid(uri, archive.read(member).decode().splitlines())
+    raise InputError(
+        f"{uri}: is no QIIME 2 table or taxonomy. If it is a workbook, save the sheet as CSV UTF-8"
+    )

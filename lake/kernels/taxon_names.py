@@ -1,0 +1,159 @@
+"""Reading a taxon's name or lineage, as SILVA, GTDB, NCBI, Greengenes and others spell it."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+RANKS = ("domain", "phylum", "class", "order", "family", "genus", "species", "strain")
+PROKARYOTE, HOST, OTHER, UNCLASSIFIED = "prokaryote", "host", "other", "unclassified"
+
+_RANK_OF = dict(zip("dpcofgst", RANKS, strict=True)) | {"k": "domain", "sk": "domain"}
+# R turns each separator of a heading into a point.
+_SEPARATOR = re.compile(r"\s*[;|]\s*|\.+(?=(?:[a-z]|D_\d+)__)")
+_PREFIX = re.compile(
+    r"D_(?P<level>\d+)__|(?P<letter>(?i:sk|[dkpcofgst])(?=__)|[dkpcofgs](?=_| [A-Z])"
+    r"|[DKPCOFGS](?=_[A-Z]))(_+| )"
+)
+_DRESSING = re.compile(r"\(\d+(\.\d+)?\)$|[\[\]'\"]")  # mothur adds a confidence.
+_QUALIFIER = re.compile(r"^((candidatus|ca\.?|uncultured) )+", re.I)
+_PLACEHOLDER = re.compile(
+    r"(n/?a|nan|none|other|root|cellular organisms|no blast hit|ambiguous taxa|sp?\.?|\W*"
+    r"|bacterium|organism|archaeon|(.* )?(metagenome|unclassified|incertae sedis)"
+    r"|(unclassified|unassigned|unknown|unidentified|uncultured|unmapped)( .*)?)",
+    re.I,
+)
+_EPITHET = r"[a-z][a-z/-]{2,}|sp\d+"
+_SPECIES = re.compile(
+    rf"(?P<genus>[A-Z][\w.-]*?(?: (?:[A-Z]|g?\d+))?)\.? (?P<epithet>(?:{_EPITHET})(?: [A-Z])?)( |$)"
+)
+_NO_EPITHETS = re.compile(
+    r"(spp|bacterium|archaeon|group|cluster|clade|complex|sensu|gut|oral|genomosp|species)\b"
+)
+_VAGINOSIS_BACTERIUM = re.compile(r"BVAB[ -]?(\d|TM7)(/BVAB\d)?", re.I)
+_ENDINGS = {"aceae": "family", "ales": "order", "ota": "phylum", "etes": "phylum"}
+_PROKARYOTES = {"bacteria", "archaea"}
+_HOSTS = {"homo", "human", "host", "mus", "chordata", "mammalia", "metazoa"}
+_OTHERS = frozenset(
+    {"eukaryota", "eukarya", "fungi", "viridiplantae", "viroids", "other entries"}
+    | {"other sequences", "synthetic", "chloroplast", "mitochondria"}
+    # A table without lineages can tell these only by their names.
+    | {"candida", "nakaseomyces", "saccharomyces", "malassezia", "aspergillus", "penicillium"}
+    | {"pichia", "cryptococcus", "clavispora", "debaryomyces", "cladosporium", "fusarium"}
+    | {"trichomonas", "blastocystis", "entamoeba", "giardia", "toxoplasma", "plasmodium"}
+)
+_VIRUS = re.compile(r"virus(es)?\b|\b(bacterio)?phage\b|vir(idae|ales|icetes|ia)\b")
+_LATIN = re.compile(
+    r"[A-Z][a-z]{2,}(us|um|ia|[lmnrt]a|[ae]s|er|is|ae|[ib]o|[aei]x|[dgs]a|ium)\b([ .-].*)?"
+    r"|[A-Z] [a-z]{3,}"
+)
+
+
+class Taxon(NamedTuple):
+    rank: str
+    """The lowest that is named, down to species; `unranked` if nothing shows it."""
+    name: str
+    kind: str
+    path: tuple[str, ...] = ()
+    """The lineage as it was given, strains included. It shows which taxa contain which."""
+
+
+@lru_cache(maxsize=1 << 17)
+def parse_taxon(text: str) -> Taxon:
+    """
+    >>> parse_taxon("k__Bacteria; f__Lactobacillaceae; g__Lactobacillus; s__iners")[:3]
+    ('species', 'Lactobacillus iners', 'prokaryote')
+    >>> parse_taxon("Bacteria;Bacillota;Clostridia;Lachnospirales;Lachnospiraceae;uncultured")[:2]
+    ('family', 'Lachnospiraceae')
+    >>> parse_taxon("g_Prevotella_6")[:2], parse_taxon("Homo_sapiens").kind
+    (('genus', 'Prevotella 6'), 'host')
+    """
+    parts = [_ranked(part) for part in _SEPARATOR.split(text.strip())]
+    while parts and parts[0][1].lower() in ("root", "cellular organisms"):
+        parts.pop(0)
+    by_place = 1 < len(parts) <= len(RANKS) and not any(rank for rank, _ in parts)
+    if by_place and (parts[0][1].lower() in _PROKARYOTES | _OTHERS):
+        parts = [(rank, name) for rank, (_, name) in zip(RANKS, parts, strict=False)]
+    path = tuple(name for _, name in parts if name)
+    rank, name, genus = "unranked", "", ""
+    for its_rank, given in parts:
+        words = _QUALIFIER.sub("", given)
+        if its_rank == "strain" or _PLACEHOLDER.fullmatch(words):
+            continue
+        if found := _lowest(its_rank, words, genus, alone=len(parts) == 1):
+            rank, name = found
+            genus = name if rank == "genus" else genus
+    if len(path) == 1 and rank == "species":
+        path = (genus_of(name), *path)
+    return Taxon(rank, name or UNCLASSIFIED, _kind(path) if name else UNCLASSIFIED, path)
+
+
+def genus_of(species: str) -> str:
+    """
+    >>> genus_of("Blautia A luti"), genus_of("BVAB1")
+    ('Blautia A', 'BVAB1')
+    """
+    found = _SPECIES.match(species)
+    return found["genus"] if found else species
+
+
+def looks_like_taxon(text: str) -> bool:
+    """Whether a heading has a rank, a lineage or a Latin ending, or names what is set aside.
+
+    >>> [looks_like_taxon(t) for t in ("Prevotella_bivia", "g_UCG.002", "S1_rep", "participant")]
+    [True, True, False, False]
+    """
+    taxon = parse_taxon(text)
+    if taxon.kind != PROKARYOTE:
+        return any(map(str.isalpha, text))
+    ranked = _PREFIX.match(text) and re.search("__|[A-Za-z]{3}", text)
+    return bool(
+        ranked
+        or _SEPARATOR.search(text)
+        or _VAGINOSIS_BACTERIUM.match(taxon.name)
+        or _LATIN.fullmatch(taxon.name)
+    )
+
+
+def _ranked(part: str) -> tuple[str, str]:
+    rank, prefix = "", _PREFIX.match(part)
+    if prefix:
+        level = prefix["level"]
+        rank = RANKS[min(int(level), 7)] if level else _RANK_OF[prefix["letter"].lower()]
+    name = _DRESSING.sub("", part[prefix.end() if prefix else 0 :].strip())
+    return rank, " ".join(re.sub(r"_|\.(?=[a-z]{3})", " ", name).split())
+
+
+def _lowest(rank: str, words: str, genus: str, alone: bool) -> tuple[str, str] | None:
+    """One part of a lineage as a rank and a name, unless it says no more than those before it."""
+    if special := _VAGINOSIS_BACTERIUM.search(words):
+        return "species", re.sub(r"[ -](?=\d)", "", special[0].upper())
+    if words.isupper() and re.fullmatch(r"[A-Z]{5,}( .*)?", words):
+        words = words.capitalize()
+    if rank == "species" and genus and words[0].islower() and words.split()[0] != genus.lower():
+        words = f"{genus} {words}"
+    words = words[0].upper() + words[1:]
+    species = _SPECIES.match(words)
+    if rank in ("", "genus", "species") and species and not _NO_EPITHETS.match(species["epithet"]):
+        return "species", f"{species['genus']} {species['epithet']}"
+    if rank not in ("", "species"):
+        return rank, words
+    if rank == "species" and not alone:
+        return None
+    # "Prevotella sp. 3" and "Lachnospiraceae bacterium" say no more than their first words.
+    words = re.sub(r" (spp?|bacterium)\b.*", "", words)
+    if words.lower() in _PROKARYOTES:
+        return "domain", words
+    by_ending = next((its for ending, its in _ENDINGS.items() if words.endswith(ending)), None)
+    return by_ending or ("genus" if _LATIN.fullmatch(words) else "unranked"), words
+
+
+def _kind(path: tuple[str, ...]) -> str:
+    names = [name.lower() for name in path]
+    words = {*names, *(name.split()[0] for name in names)}
+    if not words & _PROKARYOTES and words & _HOSTS:
+        return HOST
+    if words & _PROKARYOTES:
+        return OTHER if words & {"chloroplast", "mitochondria"} else PROKARYOTE
+    return OTHER if words & _OTHERS or any(map(_VIRUS.search, names)) else PROKARYOTE
