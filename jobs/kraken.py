@@ -19,7 +19,7 @@ from lake.formats.kraken_reports import read_report
 from lake.kernels.compiling import lean
 from lake.kernels.ranges import Folder, Share
 from lake.kernels.reads import Bytes, Reads, Rows
-from lake.kernels.taxon_names import UNCLASSIFIED
+from lake.kernels.taxon_names import UNCLASSIFIED, parse_taxon
 
 _LEAST_FOR_BRACKEN = 10
 """Reads of a species. Bracken fails if none has as many."""
@@ -52,7 +52,7 @@ def profile_reads(batches: Iterable[Reads], rules: KrakenRules) -> tuple[str, Co
             int(re.sub(r"\D", "", p.name))
             for p in folder.glob("db/database[0-9]*mers.kmer_distrib")
         ]
-        species = (n for lineage, n in reads.items() if "s__" in lineage)
+        species = (n for lineage, n in reads.items() if parse_taxon(lineage).rank == "species")
         if not (
             lengths and shutil.which("bracken") and max(species, default=0) >= _LEAST_FOR_BRACKEN
         ):

@@ -18,6 +18,7 @@ from lake.formats.sheets import inert
 from lake.jobs.profile_batches import read_matrix, summing
 from lake.jobs.selection import narrowed, rows_of
 from lake.store.community_schemas import COMMUNITY_TYPES, PROFILE_TAXA, TAXON_MATCHES
+from lake.store.connection import query
 from lake.store.snapshots import Snapshot
 
 if TYPE_CHECKING:
@@ -72,7 +73,9 @@ def export_types(
     """Valencia.py's layout: the counts as they were compared, the similarities, and the type."""
     name, centroids = _centroids(snapshot, name)
     profiles, owner = narrowed(snapshot, "profiles", cohort=cohort, source=source)
-    typed = rows_of(snapshot, "community_types", centroids=name, **owner)
+    typed = query(snapshot, "FROM community_types")
+    for column, value in (owner | {"centroids": name}).items():
+        typed = typed.filter(duckdb.ColumnExpression(column) == duckdb.ConstantExpression(value))
     if len(typed) != len(profiles):
         raise InputError("some profiles have no type yet; run `refresh`")
     matches = snapshot.read(TAXON_MATCHES, centroids=name, **owner)

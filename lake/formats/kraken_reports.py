@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from lake.errors import InputError
 
 _LINE = re.compile(
-    r"\s*[\d.]+\t(?P<clade>\d+)\t(?P<own>\d+)\t(\d+\t\d+\t)?(?P<rank>[A-Z-]\d*)\t\d+\t"
+    r"\s*[\d.]+\t(?P<clade>\d+)\t(?P<own>\d+)\t(\d+\t\d+\t)?(?P<rank>[A-Z-]?\d*)\t\d+\t"
     r"(?P<indent> *)(?P<name>.*\S)\s*"
 )
 _RANKS = {"D", "K", "P", "C", "O", "F", "G", "S"}
@@ -36,8 +36,9 @@ def read_report(uri: str, lines: Iterable[str]) -> Counter[str]:
             above.pop()
         if rank in _RANKS:
             above.append((depth, f"{rank.lower()}__{name}"))
-        elif 0 < depth <= 2 * _TOP_LEVELS and name != "cellular organisms":
-            above.append((depth, f"d__{name}"))
+        # Debian's kraken2 2.1.2 leaves out most ranks, so that only their names can tell.
+        elif depth and (depth <= 2 * _TOP_LEVELS or not rank) and name != "cellular organisms":
+            above.append((depth, name))
         total += int(row["clade"]) * (depth == 0)
         if own := int(row["own"]):
             reads[";".join(part for _, part in above) or "unclassified"] += own

@@ -184,11 +184,8 @@ def _samples_in_rows(grid: Grid, reading: Reading, identifier: int) -> Iterator[
 
 
 def _is_taxon(heading: str) -> bool:
-    return (
-        looks_like_taxon(heading)
-        and not _METADATA.match(heading)
-        and not _TOTALS.fullmatch(plain_heading(heading))
-    )
+    other = _METADATA.search(heading) or _TOTALS.fullmatch(plain_heading(heading))
+    return looks_like_taxon(heading) and not (other and not re.search("__|;|^[a-z]_", heading))
 
 
 def _differing(sums: Reals, stated: Reals | None) -> int:

@@ -61,9 +61,11 @@ class Matcher:
         for column in sorted(columns, key=columns.__getitem__):
             taxon = parse_taxon(column)
             self._own[name_key(taxon.name)] = self._own[name_key(column)] = column
-            for form in self._forms(taxon.name):
+            # Several genera have one synonym, and are not each other for that.
+            is_species = taxon.rank == "species"
+            for form in self._forms(taxon.name) if is_species else [_PART.sub("", taxon.name)]:
                 self._aliases[name_key(form)] = column
-            if taxon.rank == "species":
+            if is_species:
                 self._split[name_key(genus_of(taxon.name))] = columns[column]
 
     def match(self, rank: str, name: str) -> Match:

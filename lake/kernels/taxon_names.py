@@ -18,6 +18,7 @@ _PREFIX = re.compile(
 )
 _DRESSING = re.compile(r"\(\d+(\.\d+)?\)$|[\[\]'\"]")  # mothur adds a confidence.
 _QUALIFIER = re.compile(r"^((candidatus|ca\.?|uncultured) )+", re.I)
+_REST_OF = re.compile(r"^(?i:unclassified|unknown) (?=[A-Z])| unclassified$")
 _PLACEHOLDER = re.compile(
     r"(n/?a|nan|none|other|root|cellular organisms|no blast hit|ambiguous taxa|sp?\.?|\W*"
     r"|bacterium|organism|archaeon|(.* )?(metagenome|unclassified|incertae sedis)"
@@ -72,13 +73,13 @@ def parse_taxon(text: str) -> Taxon:
     parts = [_ranked(part) for part in _SEPARATOR.split(text.strip())]
     while parts and parts[0][1].lower() in ("root", "cellular organisms"):
         parts.pop(0)
-    by_place = 1 < len(parts) <= len(RANKS) and not any(rank for rank, _ in parts)
-    if by_place and (parts[0][1].lower() in _PROKARYOTES | _OTHERS):
+    if _goes_by_place(parts):
         parts = [(rank, name) for rank, (_, name) in zip(RANKS, parts, strict=False)]
     path = tuple(name for _, name in parts if name)
     rank, name, genus = "unranked", "", ""
     for its_rank, given in parts:
         words = _QUALIFIER.sub("", given)
+        words = _REST_OF.sub("", words) if len(parts) == 1 else words
         if its_rank == "strain" or _PLACEHOLDER.fullmatch(words):
             continue
         if found := _lowest(its_rank, words, genus, alone=len(parts) == 1):
@@ -125,13 +126,27 @@ def _ranked(part: str) -> tuple[str, str]:
     return rank, " ".join(re.sub(r"_|\.(?=[a-z]{3})", " ", name).split())
 
 
+def _goes_by_place(parts: list[tuple[str, str]]) -> bool:
+    """Whether a lineage has one bare name for each rank. NCBI's have others among them."""
+    if not 1 < len(parts) < len(RANKS) or any(rank for rank, _ in parts):
+        return False
+    below_family = (name for _, name in parts[RANKS.index("genus") :])
+    is_domain = parts[0][1].lower() in _PROKARYOTES | _OTHERS
+    return is_domain and not any(name.endswith("aceae") for name in below_family)
+
+
 def _lowest(rank: str, words: str, genus: str, alone: bool) -> tuple[str, str] | None:
     """One part of a lineage as a rank and a name, unless it says no more than those before it."""
     if special := _VAGINOSIS_BACTERIUM.search(words):
         return "species", re.sub(r"[ -](?=\d)", "", special[0].upper())
     if words.isupper() and re.fullmatch(r"[A-Z]{5,}( .*)?", words):
         words = words.capitalize()
-    if rank == "species" and genus and words[0].islower() and words.split()[0] != genus.lower():
+    if (
+        rank in ("", "species")
+        and genus
+        and words[0].islower()
+        and words.split()[0] != genus.lower()
+    ):
         words = f"{genus} {words}"
     words = words[0].upper() + words[1:]
     species = _SPECIES.match(words)
@@ -152,8 +167,8 @@ def _lowest(rank: str, words: str, genus: str, alone: bool) -> tuple[str, str] |
 def _kind(path: tuple[str, ...]) -> str:
     names = [name.lower() for name in path]
     words = {*names, *(name.split()[0] for name in names)}
-    if not words & _PROKARYOTES and words & _HOSTS:
-        return HOST
     if words & _PROKARYOTES:
         return OTHER if words & {"chloroplast", "mitochondria"} else PROKARYOTE
-    return OTHER if words & _OTHERS or any(map(_VIRUS.search, names)) else PROKARYOTE
+    if any(map(_VIRUS.search, names)):
+        return OTHER
+    return HOST if words & _HOSTS else OTHER if words & _OTHERS else PROKARYOTE
