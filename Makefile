@@ -34,3 +34,4 @@ benchmark: install
 	$(RUN) python -m benchmarks.clades
 	$(RUN) python -m benchmarks.accuracy
 	$(RUN) python -m benchmarks.scale
+	$(RUN) python -m benchmarks.communities

@@ -17,6 +17,8 @@ def test_the_demo_finds_its_truth_and_its_queries_run(strainlake, tmp_path):
     right, calls = map(int, re.search(r"(\d+) of (\d+) calls are right", process.stdout).groups())
     assert right >= 0.98 * calls > 0
 
+    assert len(re.findall(r"^(?:oily|moist|dry) +[123] ", process.stdout, re.M)) == 3
+
     opened = lake.open(tmp_path / "strainlake-demo")
     commands = re.findall(r"^  strainlake .* sql .*", process.stdout, re.M)
     association, *others = (rows(opened, shlex.split(command)[-1]) for command in commands)
@@ -41,7 +43,7 @@ def test_the_table_reference_is_current():
 
 def test_the_settings_page_is_current():
     listed = re.findall(
-        r"^\| `(\w+\.\w+)` \| (\S+) \|", (ROOT / "docs/settings.md").read_text(), re.M
+        r"^\| `(\w+\.\w+)` \| (\S*) \|", (ROOT / "docs/settings.md").read_text(), re.M
     )
     assert dict(listed) == {name: str(default) for name, default in DEFAULTS.items()}
 
