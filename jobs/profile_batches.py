@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lake.formats.profile_tables import Profiles
+from lake.formats.profile_matrices import Profiles, summing
 from lake.kernels.taxon_names import HOST, OTHER, PROKARYOTE, UNCLASSIFIED, Taxon, parse_taxon
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
 from lake.store.files import Rows
@@ -24,21 +24,6 @@ class Matrix(NamedTuple):
     taxa: list[tuple[str, str]]
     """(rank, name), in order."""
     values: sparse.csr_array
-
-
-def joined(parts: Sequence[Profiles]) -> Profiles:
-    """The samples of all, with one column for each name."""
-    names = {name: place for place, name in enumerate(sorted({n for p in parts for n in p.names}))}
-    blocks = [part.values @ summing([names[n] for n in part.names], len(names)) for part in parts]
-    samples = [sample for part in parts for sample in part.samples]
-    return Profiles(samples, list(names), sparse.vstack(blocks, "csr"))
-
-
-def summing(targets: Sequence[int], count: int) -> sparse.csr_array:
-    """What a matrix is multiplied by, to add each column to its target."""
-    columns = np.array(targets, int)
-    entries = np.ones(len(columns)), columns, np.arange(len(columns) + 1)
-    return sparse.csr_array(entries, shape=(len(columns), count))
 
 
 def to_tables(profiles: Profiles, methods: Sequence[str], rename: bool) -> dict[str, pa.Table]:

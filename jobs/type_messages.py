@@ -10,15 +10,16 @@ from lake.store.snapshots import Snapshot
 
 logger = logging.getLogger(__name__)
 
+NO_CENTROIDS = (
+    "Profiles get no community type without centroids. For vaginal samples run "
+    "`strainlake add centroids valencia`; for others, `strainlake train`."
+)
 _MOST_WARNINGS = 12
 
 
 def ask_for_centroids(snapshot: Snapshot) -> None:
     if snapshot.files(PROFILES).overlapping([{}]) and not len(snapshot.read(CENTROID_SETS)):
-        logger.warning(
-            "Profiles get no community type without centroids. For vaginal samples run "
-            "`strainlake add centroids valencia`; for others, `strainlake train`."
-        )
+        logger.warning("%s", NO_CENTROIDS)
 
 
 def warn_of_types(before: Snapshot, after: Snapshot) -> None:

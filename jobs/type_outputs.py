@@ -14,11 +14,14 @@ from xopen import xopen
 
 from lake.errors import InputError
 from lake.formats.centroids import Centroids, read_stored
+from lake.formats.profile_matrices import summing
 from lake.formats.sheets import inert
-from lake.jobs.profile_batches import read_matrix, summing
+from lake.jobs.engine.planner import LakeState, plan_stage
+from lake.jobs.profile_batches import read_matrix
 from lake.jobs.selection import narrowed, rows_of
-from lake.store.community_schemas import COMMUNITY_TYPES, PROFILE_TAXA, TAXON_MATCHES
-from lake.store.connection import query
+from lake.jobs.stages.community_types import TYPE
+from lake.jobs.type_messages import NO_CENTROIDS
+from lake.store.community_schemas import CENTROID_SETS, COMMUNITY_TYPES, PROFILE_TAXA, TAXON_MATCHES
 from lake.store.snapshots import Snapshot
 
 if TYPE_CHECKING:
@@ -41,7 +44,9 @@ def scores_figure(
     name, centroids, rows = _typed(snapshot, name, cohort, source)
     summary = rows.aggregate(f"sub_cst, count(*), quantile_cont(score, {list(QUANTILES)})")
     found = {sub_cst: (size, quantiles) for sub_cst, size, quantiles in summary.fetchall()}
-    return draw_scores({its: found[its] for its in centroids.types if its in found}, name)
+    return draw_scores(
+        {its: found[its] for its in centroids.types if its in found}, _title(name, cohort)
+    )
 
 
 def types_figure(
@@ -58,7 +63,9 @@ def types_figure(
     shares = np.zeros((len(types), len(taxa)))
     for sub_cst, taxon, total in totals:
         shares[types[sub_cst], taxa[taxon]] = total / sizes[sub_cst]
-    return draw_compositions({its: sizes[its] for its in types}, list(taxa), shares, name)
+    return draw_compositions(
+        {its: sizes[its] for its in types}, list(taxa), shares, _title(name, cohort)
+    )
 
 
 def export_centroids(snapshot: Snapshot, name: str | None, target: Path) -> None:
@@ -73,11 +80,9 @@ def export_types(
     """Valencia.py's layout: the counts as they were compared, the similarities, and the type."""
     name, centroids = _centroids(snapshot, name)
     profiles, owner = narrowed(snapshot, "profiles", cohort=cohort, source=source)
-    typed = query(snapshot, "FROM community_types")
-    for column, value in (owner | {"centroids": name}).items():
-        typed = typed.filter(duckdb.ColumnExpression(column) == duckdb.ConstantExpression(value))
-    if len(typed) != len(profiles):
-        raise InputError("some profiles have no type yet; run `refresh`")
+    wanted = (owner | {"centroids": name}).items()
+    if any(job.unit.key.items() >= wanted for job in plan_stage(TYPE, LakeState(snapshot)).jobs):
+        raise InputError("the types are not up to date; run `refresh`")
     matches = snapshot.read(TAXON_MATCHES, centroids=name, **owner)
     sums = matches.group_by("counted_as").aggregate([("total", "sum")])
     labels = sums.sort_by([("total_sum", "descending"), ("counted_as", "ascending")])["counted_as"]
@@ -134,7 +139,13 @@ def export_types(
     _write(target, lines())
 
 
+def _title(name: str, cohort: str | None) -> str:
+    return f"{cohort or 'All cohorts'}, by {name}"
+
+
 def _centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroids]:
+    if not len(snapshot.read(CENTROID_SETS)):
+        raise InputError(NO_CENTROIDS)
     rows, chosen = narrowed(snapshot, "centroid_sets", centroids=name)
     ((digest,),) = rows.project("digest").fetchall()
     return chosen["centroids"], read_stored(snapshot.store.location.get_object(digest))

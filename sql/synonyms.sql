@@ -1,6 +1,7 @@
 -- What a name may be counted as, if the centroids lack it. The built-in rows are model-labelled.
 -- They lead to the names of VALENCIA's centroids of 2020, and are followed backwards for newer sets.
--- A genus stands for its species too. `always` holds even if the centroids have the name itself.
+-- A genus stands for its species too, unless `sp.` follows it.
+-- `always` holds even if the centroids have the name itself.
 CREATE VIEW synonyms AS
 WITH built_in AS (
     SELECT unnest(names) AS name, synonym FROM (VALUES
@@ -12,7 +13,10 @@ WITH built_in AS (
         (['Lancefieldella'], 'Atopobium'),
         ([
             'Gardnerella', 'Bifidobacterium vaginale', 'Bifidobacterium leopoldii',
-            'Bifidobacterium piotii', 'Bifidobacterium swidsinskii'
+            'Bifidobacterium piotii', 'Bifidobacterium swidsinskii', 'Bifidobacterium pickettii',
+            'Bifidobacterium greenwoodii', 'Bifidobacterium sp003585735',
+            'Bifidobacterium sp003585845', 'Bifidobacterium sp946891915',
+            'Bifidobacterium sp947292085'
         ], 'Gardnerella vaginalis'),
         (['Lactobacillus paragasseri'], 'Lactobacillus gasseri'),
         (['Lactobacillus mulieris', 'Lactobacillus fornicalis'], 'Lactobacillus jensenii'),

@@ -71,7 +71,7 @@ def add_centroids(
 @add.command("synonyms")
 def add_synonyms(
     context: Context,
-    file: Annotated[str, Argument(metavar="FILE", help="Two columns: name, synonym.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A name, and what to count it as.")],
 ) -> None:
     """Say what taxa are to be counted as. The view `synonyms` has the present ones."""
     open_lake(context).add_synonyms(file)

@@ -15,13 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lake.errors import InputError, first_few
-from lake.formats.profile_tables import Profiles, Reading
+from lake.formats.own_amounts import own_amounts
+from lake.formats.profile_matrices import Profiles, joined
+from lake.formats.profile_tables import Reading
 from lake.formats.profiles import Part, read_profiles
 from lake.jobs.inputs.names import MAX_LENGTH, check_name
-from lake.jobs.profile_batches import joined, to_tables
+from lake.jobs.profile_batches import to_tables
 from lake.jobs.type_messages import ask_for_centroids
-from lake.kernels.nested_ranks import containment, is_nested, remainders
-from lake.kernels.taxon_names import parse_taxon
 from lake.store.commits import Change, commit
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
 from lake.store.files import DataFile, write_file
@@ -52,7 +52,7 @@ def add_profiles(store: Store, request: Request) -> None:
     if request.reading.samples_in not in (None, "rows", "columns"):
         raise InputError(f"--samples-in is rows or columns, not {request.reading.samples_in!r}")
     store.location.exists()  # Refuses a newer format.
-    parts = _flattened(read_profiles(request.uris, request.reading), request.nested)
+    parts = own_amounts(read_profiles(request.uris, request.reading), request.nested)
     first = next(parts)
     owner = {"cohort": request.cohort, "source": request.source or first.method}
     check_name("source", owner["source"])
@@ -92,29 +92,8 @@ def add_profiles(store: Store, request: Request) -> None:
         ]
 
     snapshot = commit(store, "add profiles", build) if listed else store.snapshot()
-    _report(profiles, owner)
+    _report(profiles, sum(map(len, listed)), owner)
     ask_for_centroids(snapshot)
-
-
-def _flattened(parts: Iterable[Part], nested: bool | None) -> Iterator[Part]:
-    """Take the taxa within each out of it. A file's first samples show whether that is needed."""
-    for uri, its in itertools.groupby(parts, lambda part: part.uri):
-        verdict = nested
-        for part in its:
-            profiles = joined([part.profiles])
-            if part.profiles.exclusive and not nested:
-                yield part._replace(profiles=profiles)
-                continue
-            paths = [parse_taxon(name).path for name in profiles.names]
-            if verdict is None:
-                verdict = part.method == "metaphlan" or is_nested(profiles.values, paths)
-            values = remainders(profiles.values, containment(paths)) if verdict else profiles.values
-            if values is None:
-                raise InputError(
-                    f"{uri}: its ranks seem nested, but a taxon has less than those within it. If "
-                    "each value is that taxon's alone, give --no-nested"
-                )
-            yield part._replace(profiles=profiles._replace(values=values))
 
 
 def _batches(parts: Iterable[Part], request: Request) -> Iterator[dict[str, pa.Table]]:
@@ -192,10 +171,10 @@ def _make_room(
     return gone, kept, files
 
 
-def _report(profiles: pa.Table, owner: dict[str, str]) -> None:
+def _report(profiles: pa.Table, new: int, owner: dict[str, str]) -> None:
     logger.info(
-        "Recorded %s profile(s) in cohort %r, as the source %r.",
-        *(f"{len(profiles):,}", owner["cohort"], owner["source"]),
+        "Read %s profile(s), of which %s are new to cohort %r from the source %r.",
+        *(f"{len(profiles):,}", f"{new:,}", owner["cohort"], owner["source"]),
     )
     words = {"host": "host", "other": "other non-prokaryote", "unclassified": "unclassified"}
     shares = {

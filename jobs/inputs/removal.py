@@ -6,6 +6,9 @@ import logging
 from collections.abc import Collection
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from lake.errors import InputError, first_few
 from lake.jobs.given_clades import NAMES
 from lake.jobs.inputs.groups import relatives_of
@@ -22,7 +25,15 @@ from lake.store.community_schemas import (
     PROFILES,
     TRAINING_SCORES,
 )
-from lake.store.schemas import GIVEN_CLADES, ISOLATE_FILES, ISOLATES, REFERENCE_GENOMES
+from lake.store.schemas import (
+    GIVEN_CLADES,
+    ISOLATE_FILES,
+    ISOLATES,
+    METADATA,
+    READ_FILES,
+    REFERENCE_GENOMES,
+    SAMPLES,
+)
 from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
@@ -60,7 +71,19 @@ def _of_communities(
         _, owner = narrowed(snapshot, PROFILES.name, cohort=cohort)
     for name in names:
         rows_of(snapshot, tables[0].name, **owner, **{column: name})
-    return [Change(table, [owner | {column: name} for name in names]) for table in tables]
+    changes = [Change(table, [owner | {column: name} for name in names]) for table in tables]
+    if kind == "profiles":
+        # A sample that had nothing else goes too.
+        profiles = snapshot.read(PROFILES, **owner)
+        leaving = pc.is_in(profiles["source"], pa.array(names))
+        others = [
+            profiles.filter(pc.invert(leaving)),
+            *(snapshot.read(t, **owner) for t in (READ_FILES, METADATA)),
+        ]
+        gone = set(profiles.filter(leaving)["sample_id"].to_pylist())
+        gone = gone.difference(*(rows["sample_id"].to_pylist() for rows in others))
+        changes.append(Change(SAMPLES, [owner | {"sample_id": sample} for sample in gone]))
+    return changes
 
 
 def _of_reference(

@@ -13,11 +13,12 @@ from scipy import sparse
 from lake.errors import InputError, first_few, repeats
 from lake.formats.cell_types import is_missing
 from lake.formats.centroids import MOST_TYPES, Centroids
-from lake.formats.profile_tables import SAMPLE_HEADINGS, Profiles
+from lake.formats.profile_matrices import Profiles, joined
 from lake.formats.sheets import plain_heading, read_pairs, read_sheet
+from lake.formats.table_layouts import SAMPLE_HEADINGS
 from lake.jobs.inputs.centroids import store_centroids
 from lake.jobs.inputs.names import check_name
-from lake.jobs.profile_batches import joined, read_matrix
+from lake.jobs.profile_batches import read_matrix
 from lake.jobs.selection import narrowed
 from lake.kernels.community_clusters import averages, cluster
 from lake.kernels.taxon_matching import column_name
@@ -53,6 +54,8 @@ def train(snapshot: Snapshot, request: Request) -> list[dict[str, Any]]:
     batches = (
         rows.filter("n_taxa > 0").aggregate("batch, renamed, count(*)").order("ALL").fetchall()
     )
+    if not batches:
+        raise InputError(f"cohort {owner['cohort']!r} has no profile with any prokaryotes")
     if not labelled:
         _check_size(sum(size for *_, size in batches), request.clusters)
     profiles = joined([_read(snapshot, owner | {"batch": b}, renamed) for b, renamed, _ in batches])
@@ -145,7 +148,7 @@ def _in_order(labels: np.ndarray[Any, Any]) -> list[str]:
 def _labels(
     snapshot: Snapshot, cohort: str, request: Request, samples: list[str]
 ) -> dict[str, str]:
-    roles = {"sample": (*SAMPLE_HEADINGS, "id"), "label": _LABELS}
+    roles = {"sample": SAMPLE_HEADINGS, "label": _LABELS}
     if request.labels and request.by:
         rows = read_sheet(
             request.labels, roles | {"label": [plain_heading(request.by)]}, [["sample"], ["label"]]
@@ -157,6 +160,8 @@ def _labels(
         }
     else:
         records = snapshot.records(METADATA, cohort=cohort, name=str(request.by).lower())
+        if not records:
+            raise InputError(f"cohort {cohort!r} has no metadata column {request.by!r}")
         pairs = {(record["sample_id"], record["text"]) for record in records}
     where = request.labels or f"the metadata column {request.by!r}"
     pairs = {(sample, label) for sample, label in pairs if not is_missing(label)}

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from lake.formats.centroids import Centroids, read_stored
+from lake.formats.profile_matrices import summing
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
-from lake.jobs.profile_batches import read_matrix, summing
+from lake.jobs.profile_batches import read_matrix
 from lake.jobs.settings import Settings
 from lake.kernels.community_types import TypeRules, broad_type, classify, largest_taxa, shannon_bits
 from lake.kernels.taxon_matching import Match, Matcher, Synonym
@@ -73,6 +74,7 @@ def run(task: Task) -> Output:
     )
     types = {
         "sample_id": samples,
+        "digest": pa.repeat(inputs["centroids"], len(samples)),
         "cst": pa.array(map(broad_type, centroids.types)).take(best),
         "sub_cst": names.take(best),
         "score": found.score,

@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Iterator
 
 from lake.formats import fastq
+from lake.formats.profile_matrices import joined
 from lake.formats.profiles import one_sample
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
 from lake.jobs.inputs.profiles import FROM_READS
 from lake.jobs.kraken import KrakenRules, profile_reads
-from lake.jobs.profile_batches import joined, to_tables
+from lake.jobs.profile_batches import to_tables
 from lake.jobs.read_units import check_sizes, runs_of, sizes_of
 from lake.jobs.settings import Settings
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES

@@ -11,8 +11,8 @@ import numpy as np
 from lake.errors import InputError, first_few, repeats
 from lake.formats.grids import Grid
 from lake.formats.sheets import plain_heading
+from lake.formats.table_layouts import is_total, likeness
 from lake.kernels.sequences import Reals
-from lake.kernels.taxon_names import looks_like_taxon
 
 MAX_BYTES, MOST_TYPES = 50 * 10**6, 200
 _TYPES = ("subcst", "cst", "type")
@@ -30,15 +30,22 @@ def parse_centroids(uri: str, text: str) -> Centroids:
     grid = Grid(uri, io.StringIO(text, newline=None).read().split("\n"))
     plain = list(map(plain_heading, grid.headings))
     naming = next((plain.index(name) for name in _TYPES if name in plain), 0)
-    places = [p for p, name in enumerate(plain) if p != naming and name and name not in _TYPES]
+    places = [p for p in grid.numeric_columns() if p != naming and plain[p] not in ("", *_TYPES)]
     blocks = list(grid.blocks())
     types = [name for block in blocks for name in block.column(naming)]
     taxa = [grid.headings[place] for place in places]
     shares = np.vstack([block.numbers(places).toarray() for block in blocks])
-    if np.mean([*map(looks_like_taxon, types)]) > 0.5 > np.mean([*map(looks_like_taxon, taxa)]):
+    if likeness(types, ()) > likeness(taxa, ()) + 0.3:
         types, taxa, shares = taxa, types, shares.T
+    rows, columns = (
+        [n for n, its in enumerate(names) if not is_total(its)] for names in (types, taxa)
+    )
+    types, taxa = [types[n] for n in rows], [taxa[n] for n in columns]
+    shares = shares[np.ix_(rows, columns)]
     if len(types) > MOST_TYPES or {"readcount", "sampleid"} & set(plain):
         raise InputError(f"{uri}: has samples, or over {MOST_TYPES} types; `train` makes centroids")
+    if not shares.size:
+        raise InputError(f"{uri}: has no types, or no taxa")
     if repeated := repeats(types) or repeats(taxa):
         raise InputError(f"{uri}: has {first_few(repeated)} twice")
     sums = shares.sum(axis=1, keepdims=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high
@@ -15,6 +16,9 @@ from scipy import sparse
 
 from lake.errors import InputError
 from lake.formats.cell_types import is_missing, type_column
+from lake.kernels.taxon_names import taxon_likeness
+
+logger = logging.getLogger(__name__)
 
 _SEPARATORS = "\t,;| "
 _JOIN = "\x1f"
@@ -65,26 +69,31 @@ class Block:
         except pa.ArrowInvalid:
             texts = [text.strip().removesuffix("%").strip() for text in spellings.to_pylist()]
             for number, text in enumerate(texts):
-                if not is_missing(text) and text != "-" and not is_number(text):
+                if text[:1] == "#" or not (is_missing(text) or text == "-" or is_number(text)):
                     raise refusal(number, ", which is no number. --ignore skips a column") from None
             typed = type_column("", [text for text in texts if is_number(text)])
             if typed.values and typed.type not in ("BIGINT", "DOUBLE"):
                 cause = typed.doubt or "its numbers are spelt in several ways"
                 raise InputError(f"{self._grid.uri}: {cause}; write numbers as 1234.5") from None
-            values = np.array([float(typed.values.get(text, 0)) for text in texts])
-        values = np.where(np.isnan(values), 0, values)
+            values = np.array([float(typed.values.get(text, "nan")) for text in texts])
+        missing = np.isnan(values)
+        if missing.any() and pc.any(zeros).as_py() and self is self._grid.first:
+            logger.warning("%s", refusal(int(missing.argmax()), ". Missing values count as 0."))
+        values = np.where(missing, 0, values)
         if (values < 0).any():
             problem = ". Negative values, such as log-ratios, are no abundances"
             raise refusal(int(np.argmax(values < 0)), problem)
         if np.isinf(values).any():
             raise refusal(int(np.argmax(values)), ", which is no abundance")
-        grouped = pc.match_substring_regex(spellings, r"^\s*[1-9]\d{0,2}\.\d{3}\s*$")
-        grouped = grouped.to_numpy(zero_copy_only=False)
-        if grouped.any() and (values[~grouped] % 1 == 0).all() and (values < 1000).all():
-            raise refusal(int(np.argmax(grouped)), "; is its point for decimals or for thousands?")
         entries = values[cells.indices.to_numpy()], (rows, columns[where])
         matrix = sparse.csr_array(entries, shape=(len(self.lines), len(places)))
         matrix.eliminate_zeros()
+        grouped = pc.match_substring_regex(spellings, r"^\s*[1-9]\d{0,2}\.\d{3}\s*$")
+        grouped = grouped.to_numpy(zero_copy_only=False)
+        could_be_counts = (values[~grouped] % 1 == 0).all() and (values < 1000).all()
+        percent = any(np.allclose(matrix.sum(axis=axis), 100, atol=0.1) for axis in range(2))
+        if grouped.any() and could_be_counts and not percent:
+            raise refusal(int(np.argmax(grouped)), "; is its point for decimals or for thousands?")
         return matrix
 
 
@@ -92,6 +101,7 @@ class Grid:
     """Its header is the first line that is as wide as its rows. Titles and comments may precede it.
 
     R leaves out the heading of its row names, so a header may be one short; that heading is "".
+    One sample's list of taxa and their numbers needs no header.
     """
 
     def __init__(self, uri: str, lines: Iterable[str]) -> None:
@@ -111,15 +121,26 @@ class Grid:
             raise InputError(f"{uri}: is not a table; it starts {start[0][1][:80]!r}")
         rows = [self._cells(*entry) for entry in start]
         width = median_high(len(_stripped(self._cells(*entry))) for entry in body)
-        wide = [sum(map(bool, cells)) >= max(width - 1, min(width, 2)) for cells in rows]
+        # An index and the row names may both lack a heading.
+        wide = [
+            (len(_stripped(cells)) >= width - 1
+            and sum(map(bool, cells)) >= max(width - 2, 2))
+            or (len(cells) == width == 2 and not cells[0])
+            for cells in rows
+        ]
         at = wide.index(True) if True in wide else 0
         while at + 1 < len(rows) and wide[at + 1] and _is_comment(rows[at], rows[at + 1]):
             at += 1
         self.headings = _stripped(rows[at])
         if len(self.headings) == width - 1 and self.headings[0]:
             self.headings.insert(0, "")
-        self.comments = [line for _, line in start[:at]]
-        self._blocks = self._read(start[at][1], itertools.chain(start[at + 1 :], numbered))
+        header = start[at][1]
+        if taxon_likeness(self.headings[0]) > 0.5 and all(map(is_number, self.headings[1:])):
+            if len(self.headings) > 2:
+                raise InputError(f"{uri}: has no header; its first line has a taxon and numbers")
+            self.headings, header, at = ["taxon", "abundance"], "", at - 1
+        self.comments = [line for _, line in start[: max(at, 0)]]
+        self._blocks = self._read(header, itertools.chain(start[at + 1 :], numbered))
         first = next(self._blocks, None)
         if first is None:
             raise InputError(f"{uri}: has a header and no rows")
@@ -128,6 +149,16 @@ class Grid:
     def blocks(self) -> Iterator[Block]:
         """All of them, once."""
         return itertools.chain([self.first], self._blocks)
+
+    def numeric_columns(self) -> list[int]:
+        """Those that are mostly numbers. A stray word in one is a fault to report."""
+
+        def is_text(cells: list[str]) -> bool:
+            present = [cell for cell in cells if not is_missing(cell) and cell != "-"]
+            return 2 * sum(map(is_number, present)) < len(present)
+
+        cells = enumerate(self.first.first_row())
+        return [p for p, cell in cells if is_number(cell) or not is_text(self.first.column(p))]
 
     def _evenness(self, lines: list[tuple[int, str]], separator: str) -> tuple[int, int, bool]:
         """How many lines it cuts into the commonest number of cells, and how many are numbers."""

@@ -9,16 +9,18 @@ from collections.abc import Iterable
 from lake.errors import InputError
 
 _LINE = re.compile(
-    r"\s*[\d.]+\t(?P<clade>\d+)\t(?P<own>\d+)\t(\d+\t\d+\t)?(?P<rank>[A-Z-]?\d*)\t\d+\t"
-    r"(?P<indent> *)(?P<name>.*\S)\s*"
+    r'[\s"]*[\d.,]+~(?P<clade>\d+)~(?P<own>\d+)~(\d+~\d+~)?(?P<rank>[A-Z-]?\d*)~\d+~'
+    r'(?P<indent> *)(?P<name>.*[^\s"])[\s"]*'.replace("~", '"?[\t,;]"?')
 )
 _RANKS = {"D", "K", "P", "C", "O", "F", "G", "S"}
 _TOP_LEVELS = 2
 """Recent taxonomies leave Bacteria, Viruses and other entries this near the root without a rank."""
 
 
-def is_report(first_line: str) -> bool:
-    return bool(_LINE.fullmatch(first_line))
+def is_report(line: str) -> bool:
+    """Whether a line is the top one of a report."""
+    row = _LINE.fullmatch(line)
+    return bool(row and row["name"] in ("unclassified", "root"))
 
 
 def read_report(uri: str, lines: Iterable[str]) -> Counter[str]:
@@ -27,9 +29,9 @@ def read_report(uri: str, lines: Iterable[str]) -> Counter[str]:
     above: list[tuple[int, str]] = []
     total = 0
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
         if not (row := _LINE.fullmatch(line)):
+            if not re.match(r'[\s"]*[\d.]+"?[\t,;]', line):  # A title or a note.
+                continue
             raise InputError(f"{uri}: line {number} is cut short, or is not of a Kraken report")
         depth, rank, name = len(row["indent"]), row["rank"], re.sub("[;|]", " ", row["name"])
         while above and above[-1][0] >= depth:

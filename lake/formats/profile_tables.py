@@ -1,4 +1,4 @@
-"""Tables of abundances: which way round one is, and which of its columns are what."""
+"""Reading tables of abundances, in each of their layouts."""
 
 from __future__ import annotations
 
@@ -6,49 +6,34 @@ import logging
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources, taxonomies
-from lake.formats.cell_types import is_missing
-from lake.formats.grids import Grid, is_number
+from lake.formats.grids import Grid
+from lake.formats.profile_matrices import Profiles
 from lake.formats.sheets import plain_heading
-from lake.kernels.sequences import Reals
-from lake.kernels.taxon_names import looks_like_taxon
+from lake.formats.table_layouts import (
+    Layout,
+    find_layout,
+    is_metadata,
+    is_summary,
+    is_total,
+    likeness,
+)
+from lake.kernels.table_checks import beside_shares
+from lake.kernels.taxon_names import taxon_likeness
 
 logger = logging.getLogger(__name__)
 
-SAMPLE_HEADINGS = ("sampleid", "sample", "samples", "samplename", "biosampleid", "seqid", "run")
-_VALUES = ("newestreads", "relativeabundance", "abundance", "count", "counts", "reads", "value")
-_TOTALS = re.compile(
-    r"(grand)?(total|sum)s?(reads|counts?)?|(n|num)?reads|readcounts?|(lib|library)size|depth"
-)
-_METADATA = re.compile(
-    r"(^|[\W_])(id|index|age|ph|bmi|sex|subject|participant|patient|visit|day|week|month|year|time"
-    r"|timepoint|date|score|sim|batch|plate|replicate|shannon|number|numotus|label|status|nugent)"
-    r"($|[\W_\d])",
+_ENDINGS = re.compile(
+    r"(_profile)?(\.(txt|tsv|csv|tab|out|profile|k?report2?|kraken2?|bracken|mpa|metaphlan\d?))*$",
     re.I,
 )
-_ENDINGS = re.compile(
-    r"(\.(txt|tsv|csv|tab|out|profile|k?report2?|kraken2?|bracken|metaphlan\d?|mpa))+$", re.I
-)
 _MOST_ODD = 0.05
-"""The share of a table that a column may have if its heading is not plainly a taxon."""
-
-
-class Profiles(NamedTuple):
-    """Some samples of one file, as it gives them."""
-
-    samples: list[str]
-    names: list[str]
-    """Of taxa, and maybe repeated."""
-    values: sparse.csr_array
-    """[samples, names]"""
-    exclusive: bool = False
-    """It is known that no value includes another."""
+"""The share of a table that something may have if its name is not at all like a taxon's."""
 
 
 @dataclass(frozen=True)
@@ -60,30 +45,39 @@ class Reading:
     rename: bool = True
     taxonomy: Mapping[str, str] = field(default_factory=dict)
     """Lineages, by feature."""
+    ignored: set[str] = field(default_factory=set)
+    """Those of `ignore` that some file has had."""
+
+    def ignores(self, name: str) -> bool:
+        found = [its for its in self.ignore if plain_heading(its) == plain_heading(name)]
+        self.ignored.update(found)
+        return bool(found)
 
 
 def sample_name(file_name: str) -> str:
     """
-    >>> sample_name("S1.2.kraken2.report.txt.gz")
-    'S1.2'
+    >>> sample_name("S1.2.kraken2.report.txt.gz"), sample_name("S1_profile.txt")
+    ('S1.2', 'S1')
     """
-    return _ENDINGS.sub("", sources.split_name(file_name, ())[0])
+    name = sources.split_name(file_name, ())[0]
+    return _ENDINGS.sub("", name, count=1) or name
 
 
 def read_table(grid: Grid, reading: Reading) -> Iterator[Profiles]:
-    plain = list(map(plain_heading, grid.headings))
-    samples, values = (_place_of(plain, names) for names in (SAMPLE_HEADINGS, _VALUES))
-    naming = taxonomies.naming_columns(grid.headings)
-    features = _place_of(plain, taxonomies.FEATURES)
-    if not naming or (reading.taxonomy and features is not None):
-        naming = [features or 0]
-    is_long = samples not in naming and taxonomies.describes_features(grid.headings[naming[0]])
-    if is_long and samples is not None and values is not None:
-        yield _long(grid, reading, samples, naming, values)
-    elif (reading.samples_in or _samples_in(grid, reading, naming)) == "rows":
-        yield from _samples_in_rows(grid, reading, samples or 0)
+    numeric = [p for p in grid.numeric_columns() if not reading.ignores(grid.headings[p])]
+    for heading in grid.headings if reading.ignore else ():
+        reading.ignores(heading)
+    layout = find_layout(grid, numeric, reading.taxonomy, reading.samples_in)
+    if layout.samples_in == "rows":
+        yield from _samples_in_rows(grid, reading, layout.sample, numeric)
     else:
-        yield _samples_in_columns(grid, reading, naming)
+        read = _long if layout.samples_in == "long" else _samples_in_columns
+        samples, features, values = read(grid, layout, numeric, reading)
+        taxa = _taxa_among(grid.uri, features, reading, [])
+        features, values = [features[place] for place in taxa], values[:, taxa]
+        names = named(grid.uri, features, reading)
+        _refuse_strays(grid.uri, features, values, reading)
+        yield Profiles(samples, names, values)
 
 
 def named(uri: str, features: Sequence[str], reading: Reading) -> list[str]:
@@ -93,7 +87,7 @@ def named(uri: str, features: Sequence[str], reading: Reading) -> list[str]:
         if missing := [feature[:40] for feature in features if feature not in known]:
             raise InputError(f"{uri}: the taxonomy lacks {first_few(missing, 3)}")
         return [known[feature] for feature in features]
-    if reading.rename and _share_of_taxa(features, reading) < 0.1:
+    if features and reading.rename and likeness(features, ()) < 0.05:
         raise InputError(
             f"{uri}: {first_few([name[:40] for name in features], 3)} are not names of taxa. Give "
             "their taxonomy as another FILE, or --no-rename to keep them as they are"
@@ -101,158 +95,130 @@ def named(uri: str, features: Sequence[str], reading: Reading) -> list[str]:
     return list(features)
 
 
-def _place_of(plain: Sequence[str], names: Sequence[str]) -> int | None:
-    return next((plain.index(name) for name in names if name in plain), None)
-
-
-def _share_of_taxa(names: Sequence[str], reading: Reading) -> float:
-    some = names[:: len(names) // 200 + 1]
-    return sum(name in reading.taxonomy or looks_like_taxon(name) for name in some) / (
-        len(some) or 1
-    )
-
-
-def _samples_in(grid: Grid, reading: Reading, naming: list[int]) -> str:
-    headings = [heading for heading in grid.headings[1:] if not _METADATA.search(heading)]
-    across = _share_of_taxa(headings, reading)
-    down = _share_of_taxa(taxonomies.lineages(grid, grid.first, naming), reading)
-    if abs(across - down) >= 0.3:
-        return "rows" if across > down else "columns"
-    if plain_heading(grid.headings[0]) in SAMPLE_HEADINGS:
-        return "rows"
-    if taxonomies.describes_features(grid.headings[naming[0]]):
-        return "columns"
-    raise InputError(
-        f"{grid.uri}: neither its rows nor its columns are plainly the taxa. Give a taxonomy as "
-        "another FILE, or say --samples-in rows or --samples-in columns"
-    )
-
-
-def _numeric_columns(grid: Grid, reading: Reading, places: Sequence[int]) -> list[int]:
-    """Those of `places` that hold numbers, and that the user has not excluded."""
-    ignored, first = set(map(plain_heading, reading.ignore)), grid.first.first_row()
-    return [
+def _taxa_among(uri: str, names: Sequence[str], reading: Reading, others: list[str]) -> list[int]:
+    """The places of the names that are no metadata or totals. `others` are already left out."""
+    kept = [
         place
-        for place in places
-        if not (ignored and plain_heading(grid.headings[place]) in ignored)
-        and (is_number(first[place]) or not _is_text(grid.first.column(place)))
+        for place, name in enumerate(names)
+        if not reading.ignores(name) and (name in reading.taxonomy or not is_metadata(name))
     ]
+    _report(uri, "taxa", [*others, *(names[n] for n in sorted(set(range(len(names))) - set(kept)))])
+    return kept
 
 
-def _is_text(cells: Sequence[str]) -> bool:
-    """A stray word among numbers is a fault to report, and no reason to skip their column."""
-    present = [cell for cell in cells if not is_missing(cell) and cell != "-"]
-    return 2 * sum(map(is_number, present)) < len(present)
+def _report(uri: str, what: str, left_out: Sequence[str]) -> None:
+    if names := [name for name in left_out if name and plain_heading(name) != "readcount"]:
+        logger.info("%s: left out %s, as no %s.", uri, first_few(names), what)
 
 
-def _samples_in_rows(grid: Grid, reading: Reading, identifier: int) -> Iterator[Profiles]:
-    headings = grid.headings
-    numeric = _numeric_columns(grid, reading, [p for p in range(len(headings)) if p != identifier])
-    totals = [place for place in numeric if _TOTALS.fullmatch(plain_heading(headings[place]))]
-    plainly = {p for p in numeric if headings[p] in reading.taxonomy or _is_taxon(headings[p])}
-    taxa = [
-        place
-        for place in numeric
-        if place in plainly
-        or (place not in totals and headings[place] and not _METADATA.search(headings[place]))
+def _refuse_strays(
+    uri: str, names: Sequence[str], values: sparse.csr_array, reading: Reading
+) -> None:
+    """Where no total vouches for them, refuse numbers that may be metadata under any name."""
+    sums = values.sum(axis=0)
+    large = np.flatnonzero(sums > _MOST_ODD * sums.sum()).tolist()
+    doubtful = [
+        *(place for place in large if reading.rename and not taxon_likeness(names[place])),
+        *(place for place in beside_shares(values) if taxon_likeness(names[place]) < 0.5),
     ]
-    if not taxa:
-        raise InputError(f"{grid.uri}: has no column of abundances")
-    names = named(grid.uri, [headings[place] for place in taxa], reading)
-    if left := sorted(set(range(len(headings))) - {identifier, *taxa, *totals}):
-        logger.info(
-            "%s: left out %s, as no taxa.", grid.uri, first_few([headings[p] for p in left])
+    if strays := [
+        names[place] for place in doubtful if names[place] not in ("", *reading.taxonomy)
+    ]:
+        raise InputError(
+            f"{uri}: is {strays[0]!r} a taxon? If not, give --ignore for it. If it is, put its "
+            "rank before it, as in g_Name"
         )
-    mismatched = 0
+
+
+def _samples_in_rows(
+    grid: Grid, reading: Reading, identifier: int, numeric: list[int]
+) -> Iterator[Profiles]:
+    headings, uri = grid.headings, grid.uri
+    numeric = [place for place in numeric if place != identifier and headings[place]]
+    texts = [headings[p] for p in sorted(set(range(len(headings))) - {identifier, *numeric})]
+    totals = [place for place in numeric if is_total(headings[place])][:1]
+    taxa = [numeric[n] for n in _taxa_among(uri, [headings[p] for p in numeric], reading, texts)]
+    if not taxa:
+        raise InputError(f"{uri}: has no column of abundances")
+    features = [headings[place] for place in taxa]
+    names, mismatched = named(uri, features, reading), 0
     for block in grid.blocks():
         samples, values = block.column(identifier), block.numbers(taxa)
-        kept = np.array([not _TOTALS.fullmatch(plain_heading(sample)) for sample in samples])
-        stated = block.numbers(totals[:1]).sum(axis=1) if totals else None
-        differing = _differing(values.sum(axis=1)[kept], None if stated is None else stated[kept])
-        if block is grid.first and (differing or not totals):
-            odd = [n for n, place in enumerate(taxa) if reading.rename and place not in plainly]
-            _check_columns(grid, [headings[place] for place in taxa], values, odd)
-        mismatched += differing
-        kept &= (np.diff(values.indptr) > 0) | np.array([bool(sample) for sample in samples])
-        samples = [sample for sample, keep in zip(samples, kept, strict=True) if keep]
-        yield Profiles(samples, names, values[kept], exclusive=bool(totals and not differing))
+        summaries = [
+            n for n, sample in enumerate(samples) if sample[-1:].isalpha() and is_summary(sample)
+        ]
+        _report(uri, "samples", [samples[row] for row in summaries])
+        kept = (np.diff(values.indptr) > 0) | np.array([bool(sample) for sample in samples])
+        kept[summaries] = False
+        samples, values = [samples[row] for row in np.flatnonzero(kept)], values[kept]
+        differing = 0
+        if totals:
+            stated = block.numbers(totals).sum(axis=1)[kept]
+            differing = int(np.count_nonzero(~np.isclose(values.sum(axis=1), stated, rtol=1e-3)))
+        vouched, mismatched = bool(totals and not differing), mismatched + differing
+        if block is grid.first and not vouched:
+            _refuse_strays(uri, features, values, reading)
+            _refuse_copies(uri, features, values)
+        yield Profiles(samples, names, values, exclusive=vouched)
     if mismatched:
         logger.warning(
             "%s: in %d sample(s), %r is not the sum of the taxa. Shares are of that sum.",
-            *(grid.uri, mismatched, headings[totals[0]]),
+            *(uri, mismatched, headings[totals[0]]),
         )
 
 
-def _is_taxon(heading: str) -> bool:
-    other = _METADATA.search(heading) or _TOTALS.fullmatch(plain_heading(heading))
-    return looks_like_taxon(heading) and not (other and not re.search("__|;|^[a-z]_", heading))
-
-
-def _differing(sums: Reals, stated: Reals | None) -> int:
-    return 0 if stated is None else int(np.count_nonzero(~np.isclose(sums, stated, rtol=1e-3)))
-
-
-def _check_columns(grid: Grid, names: list[str], values: sparse.csr_array, odd: list[int]) -> None:
-    """No total vouches for these columns, so refuse any that could be metadata or a copy."""
-    sums = values.sum(axis=0)
-    if large := [names[place] for place in odd if sums[place] > _MOST_ODD * sums.sum()]:
-        raise InputError(
-            f"{grid.uri}: is {large[0]!r} a taxon? If not, give --ignore for it. If it is, put its "
-            "rank before it, as in g_Name, or give --no-rename"
-        )
+def _refuse_copies(uri: str, names: list[str], values: sparse.csr_array) -> None:
     by_column = values.tocsc()
     for name in repeats(names):
         one, two, *_ = (by_column[:, [place]] for place, its in enumerate(names) if its == name)
         if one.nnz > 1 and not (one != two).nnz:
-            raise InputError(f"{grid.uri}: two columns are {name!r} and are equal; delete the copy")
+            raise InputError(f"{uri}: two columns are {name!r} and are equal; delete the copy")
 
 
-def _samples_in_columns(grid: Grid, reading: Reading, naming: list[int]) -> Profiles:
-    plain = list(map(plain_heading, grid.headings))
-    numeric = _numeric_columns(grid, reading, range(len(plain)))
+def _samples_in_columns(
+    grid: Grid, layout: Layout, numeric: list[int], reading: Reading
+) -> tuple[list[str], list[str], sparse.csr_array]:
+    headings = grid.headings
+    listed = [place for place in numeric if place not in layout.naming and headings[place]]
     places = [
-        place
-        for place in numeric
-        if place not in naming
-        and plain[place]
-        and not (_TOTALS.fullmatch(plain[place]) and len(numeric) > 1)
-        and not taxonomies.describes_features(plain[place])
+        p
+        for p in listed
+        if not (is_summary(headings[p]) or taxonomies.describes_features(headings[p]))
     ]
-    samples = [grid.headings[place] for place in places]
-    value = _place_of(plain, (*_VALUES, "metaphlananalysis", "metaphlan2analysis"))
-    if value is not None and plain.count(plain[value]) == 1:
-        places, samples = [value], [sample_name(grid.uri)]
-    elif counts := [place for place in places if grid.headings[place].endswith("_num")]:
+    samples = [headings[place] for place in places]
+    if layout.value is not None:
+        places, samples = [layout.value], [sample_name(grid.uri)]
+    elif counts := [place for place in places if headings[place].endswith("_num")]:
         # Bracken's merged table has each sample's reads and also their fractions.
-        places, samples = counts, [sample_name(grid.headings[p][: -len("_num")]) for p in counts]
+        places, samples = counts, [sample_name(headings[place][: -len("_num")]) for place in counts]
+    else:
+        _report(grid.uri, "samples", [headings[place] for place in sorted({*listed} - {*places})])
+        if all(sample.endswith("_profile") for sample in samples):  # MetaPhlAn's files, merged.
+            samples = [sample.removesuffix("_profile") for sample in samples]
     if not places:
         raise InputError(f"{grid.uri}: has no column of abundances")
     features, parts = [], []
     by_identifier = reading.taxonomy and grid.first.column(0)[0] in reading.taxonomy
     for block in grid.blocks():
-        its = block.column(0) if by_identifier else taxonomies.lineages(grid, block, naming)
+        its = block.column(0) if by_identifier else taxonomies.lineages(grid, block, layout.naming)
         values = block.numbers(places)
-        totals = np.array([bool(_TOTALS.fullmatch(plain_heading(name))) for name in its])
-        kept = ~totals & (np.diff(values.indptr) > 0) | np.array(
-            [name in reading.taxonomy for name in its]
-        )
-        features += [name for name, keep in zip(its, kept, strict=True) if keep]
+        kept = np.flatnonzero(np.diff(values.indptr))
+        features += [its[row] for row in kept]
         parts.append(values[kept])
-    names = named(grid.uri, features, reading) if features else []
-    return Profiles(samples, names, sparse.vstack(parts).T.tocsr())
+    return samples, features, sparse.vstack(parts).T.tocsr()
 
 
-def _long(grid: Grid, reading: Reading, sample: int, naming: list[int], value: int) -> Profiles:
-    """One row for each taxon of each sample."""
+def _long(grid: Grid, layout: Layout, *_: object) -> tuple[list[str], list[str], sparse.csr_array]:
+    assert layout.value is not None
     samples: dict[str, int] = {}
     features: dict[str, int] = {}
     parts = []
     for block in grid.blocks():
-        rows = [samples.setdefault(its, len(samples)) for its in block.column(sample)]
-        names = taxonomies.lineages(grid, block, naming)
+        rows = [samples.setdefault(its, len(samples)) for its in block.column(layout.sample)]
+        names = taxonomies.lineages(grid, block, layout.naming)
         columns = [features.setdefault(name, len(features)) for name in names]
-        parts.append((block.numbers([value]).sum(axis=1), np.array(rows), np.array(columns)))
+        parts.append((block.numbers([layout.value]).sum(axis=1), np.array(rows), np.array(columns)))
     amounts, *places = map(np.concatenate, zip(*parts, strict=True))
     values = sparse.csr_array((amounts, tuple(places)))
     values.eliminate_zeros()
-    return Profiles(list(samples), named(grid.uri, list(features), reading), values)
+    return list(samples), list(features), values

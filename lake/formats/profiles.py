@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lake.errors import InputError
+from lake.errors import InputError, first_few
 from lake.formats import biom, kraken_reports, sources, taxonomies
 from lake.formats.grids import Grid
-from lake.formats.profile_tables import Profiles, Reading, named, read_table, sample_name
+from lake.formats.profile_matrices import Profiles
+from lake.formats.profile_tables import Reading, named, read_table, sample_name
 
 _MOST_BYTES = 10**9
 """Of a BIOM file or a QIIME 2 artifact, which are read whole."""
@@ -60,6 +61,8 @@ def read_profiles(uris: Sequence[str], reading: Reading) -> Iterator[Part]:
             raise InputError(f"{uri}: is a taxonomy; give its table of abundances with it")
         else:
             yield from (Part(uri, _method(content), its) for its in read_table(content, reading))
+    if unknown := sorted(set(reading.ignore) - reading.ignored):
+        raise InputError(f"--ignore: no table has {first_few(unknown)}")
 
 
 def one_sample(sample: str, reads: Counter[str]) -> Profiles:
@@ -83,7 +86,7 @@ def _open(uri: str) -> Grid | biom.Biom | Counter[str]:
     if start.startswith(biom.HDF5_START) or start.lstrip().startswith(b"{"):
         return biom.parse_biom(uri, sources.read_bytes(uri, _MOST_BYTES))
     lines = sources.read_lines(uri)
-    top = list(itertools.islice(lines, 3))
+    top = list(itertools.islice(lines, 10))
     if any(map(kraken_reports.is_report, top)):
         return kraken_reports.read_report(uri, itertools.chain(top, lines))
     return Grid(uri, itertools.chain(top, lines))
@@ -101,5 +104,5 @@ def _artifact(uri: str) -> Grid | biom.Biom:
                     return biom.parse_biom(uri, archive.read(member))
                 return Grid(uri, archive.read(member).decode().splitlines())
     raise InputError(
-        f"{uri}: is no QIIME 2 table or taxonomy. If it is a workbook, save the sheet as CSV UTF-8"
+        f"{uri}: if this is a workbook, save the sheet as CSV UTF-8. It is no QIIME 2 table"
     )

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from lake.errors import InputError
 from lake.formats.grids import Block, Grid, is_number
 from lake.formats.sheets import plain_heading
-from lake.kernels.taxon_names import RANKS
+from lake.kernels.taxon_names import RANKS, parse_taxon
 
 _LINEAGES = ("lineage", "consensuslineage", "taxonomy", "classification", "cladename", "taxon")
 _NAMES = (*_LINEAGES, "taxa", "taxonname", "name", "organism")
 _RANKS = {rank: rank[0] for rank in RANKS[:-1]} | {"kingdom": "k", "superkingdom": "d"}
+_RANKS |= {"species1": "s", "speciesexact": "s"}  # From DADA2's addSpecies.
 FEATURES = ("featureid", "feature", "otuid", "otu", "asvid", "asv", "observationid")
 REMARKS = (
     *("ncbitaxid", "taxid", "taxonomyid", "cladetaxid", "taxonomylvl", "rank", "ranklineage"),
@@ -25,7 +26,9 @@ def naming_columns(headings: Sequence[str]) -> list[int]:
     plain = list(map(plain_heading, headings))
     ranks = [plain.index(rank) for rank in _RANKS if rank in plain]
     ranks.sort(key=lambda place: "dkpcofgs".index(_RANKS[plain[place]]))
-    named = [plain.index(name) for name in _NAMES if name in plain][:1]
+    named = [plain.index(name) for name in _NAMES if name in plain]
+    # taxpasta's lineage may stop short of the taxon that is named beside it.
+    named = named[:1] + [place for place in named[1:] if plain[place] == "name"]
     return ranks if len(ranks) > 1 or not named else named
 
 
@@ -37,6 +40,14 @@ def describes_features(heading: str) -> bool:
 def lineages(grid: Grid, block: Block, places: Sequence[int]) -> list[str]:
     if len(places) == 1:
         return block.column(places[0])
+    if plain_heading(grid.headings[places[1]]) == "name":
+        pairs = zip(*map(block.column, places), strict=True)
+        return [
+            f"{lineage};{name}"
+            if parse_taxon(name).rank == "species" and name not in lineage
+            else lineage or name
+            for lineage, name in pairs
+        ]
     marks = [f"{_RANKS[plain_heading(grid.headings[place])]}__" for place in places]
     return [
         ";".join(
@@ -50,9 +61,9 @@ def lineages(grid: Grid, block: Block, places: Sequence[int]) -> list[str]:
 
 def is_taxonomy(grid: Grid) -> bool:
     """Whether a table names its features and has no samples."""
-    cells = zip(grid.headings[1:], grid.first.first_row()[1:], strict=True)
-    counted = [heading for heading, cell in cells if is_number(cell)]
-    return bool(naming_columns(grid.headings)) and all(map(describes_features, counted))
+    others = (p for p, heading in enumerate(grid.headings) if p and not describes_features(heading))
+    has_numbers = (any(map(is_number, grid.first.column(place))) for place in others)
+    return bool(naming_columns(grid.headings)) and not any(has_numbers)
 
 
 def read_taxonomy(grid: Grid, known: dict[str, str]) -> None:

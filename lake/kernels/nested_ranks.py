@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+
+Nesting = Literal["yes", "no", "maybe", "unseen"]
 
 _ROUNDING = 0.002
 """By which the rounded parts of a taxon may exceed it: as a share of it, and of 1% of a sample."""
@@ -46,16 +50,26 @@ def remainders(values: sparse.csr_array, within: sparse.csr_array) -> sparse.csr
     return left
 
 
-def is_nested(values: sparse.csr_array, paths: Sequence[tuple[str, ...]]) -> bool:
-    """Whether no taxon has less than its parts, and that is no accident.
+def nesting(values: sparse.csr_array, paths: Sequence[tuple[str, ...]]) -> Nesting:
+    """Whether no taxon has less than its parts, and whether that can be an accident.
 
     In other tables a genus beside its species holds only the reads that reached no species.
     """
     within = containment(paths)
     left, parts = remainders(values, within), (values @ within).tocoo()
     if left is None or not parts.nnz:
-        return False
-    listed = set(paths)
+        return "no" if left is None else "unseen"
+    listed, rests = set(paths), left[parts.row, parts.col]
     from_the_top = all(path[:-1] in listed for path in paths if len(path) > 1)
-    used_up = np.mean(left[parts.row, parts.col] == 0)
-    return bool(used_up >= 0.25 or (from_the_top and max(map(len, paths)) > 2))
+    if np.mean(rests == 0) >= 0.25 or (from_the_top and max(map(len, paths)) > 2):
+        return "yes"
+    return "maybe" if parts.nnz >= 3 and np.median(parts.data / rests.clip(1e-300)) > 1 else "no"
+
+
+def has_unplaced_ranks(values: sparse.csr_array, low: NDArray[np.bool_]) -> bool:
+    """Whether the taxa that are not `low` hold as much as those do, in every sample.
+
+    Without lineages, that is all that shows a phylum to include the species beside it.
+    """
+    lower, higher = values @ low, values @ ~low
+    return bool(lower.any() and (higher >= (1 - _ROUNDING) * lower).all())

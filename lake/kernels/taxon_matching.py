@@ -11,14 +11,14 @@ from lake.kernels.taxon_names import genus_of, parse_taxon
 # GTDB, SILVA and EzBioCloud mark the parts of a split taxon with a letter or a number.
 _PART = re.compile(r" ([A-Z]|g?\d+)\b(?![.-])")
 _RANK_PREFIX = re.compile(r"^[dkpcofgs]_+")
-_DEFINING = 0.3
-"""A taxon with this share of a centroid is what makes that type."""
+_DEFINING = 0.1
+"""A species with this share of a centroid helps to make that type."""
 
 
 class Synonym(NamedTuple):
     name: str
     synonym: str
-    """What `name` may be counted as. A genus stands for its species too."""
+    """What `name` may be counted as. A genus stands for its species too, but not with `sp.`"""
     always: bool
     """Even if the centroids have `name` itself."""
 
@@ -76,11 +76,18 @@ class Matcher:
         >>> matcher.match("species", "Lactobacillus casei")[:2]
         ('Lactobacillus_casei', 'none')
         """
+        own = column_name(rank, name)
+        if rank != "genus" and own in self._weights and name_key(name) not in self._synonyms:
+            return Match(own, "same")
         genus = genus_of(name) if rank == "species" else name
         # An amplicon may fit several species, as "Lactobacillus gasseri/johnsonii" does.
         epithets = name.removeprefix(genus).strip().split("/")
         found = filter(None, (self._find(f"{genus} {its}".strip()) for its in epithets))
-        best = max(found, key=lambda match: self._weights[match.label], default=None)
+        best = self._find(name) or max(
+            found, key=lambda its: self._weights[its.label], default=None
+        )
+        if not best and rank == "genus" and (bare := self._synonyms.get(f"{name_key(name)} sp")):
+            best = (its := self._find(bare.synonym)) and its._replace(rule="synonym")
         genera = [name_key(form) for form in self._forms(genus)]
         split = next((self._split[key] for key in genera if key in self._split), None)
         if rank == "species" and not best and split is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,16 +27,21 @@ _PLACEHOLDER = re.compile(
     re.I,
 )
 _EPITHET = r"[a-z][a-z/-]{2,}|sp\d+"
-_SPECIES = re.compile(
-    rf"(?P<genus>[A-Z][\w.-]*?(?: (?:[A-Z]|g?\d+))?)\.? (?P<epithet>(?:{_EPITHET})(?: [A-Z])?)( |$)"
-)
+_GENUS = r"[A-Z][\w.-]*?(?: (?:[A-Z]|g?\d+)){0,2}"
+_SPECIES = re.compile(rf"(?P<genus>{_GENUS})\.? (?P<epithet>(?:{_EPITHET})(?: [A-Z])?)( |$)")
 _NO_EPITHETS = re.compile(
     r"(spp|bacterium|archaeon|group|cluster|clade|complex|sensu|gut|oral|genomosp|species)\b"
 )
+_SOURCE = re.compile(r"[a-z]+ [a-z]{3,}|(human|swine|mouse|rumen|marine|soil)\b")
+"""Where a sequence came from, in place of an epithet."""
+_TITLE_CASE = re.compile(r"(?!Escherichia|Burkholderia|Hafnia)[A-Z][a-z]+ [A-Z][a-z]{3,}")
 _VAGINOSIS_BACTERIUM = re.compile(r"BVAB[ -]?(\d|TM7)(/BVAB\d)?", re.I)
-_ENDINGS = {"aceae": "family", "ales": "order", "ota": "phylum", "etes": "phylum"}
+_ENDINGS = {"aceae": "family", "ales": "order"}
+_ENDINGS |= dict.fromkeys(("ota", "etes", "cutes", "bacteria"), "phylum")
 _PROKARYOTES = {"bacteria", "archaea"}
 _HOSTS = {"homo", "human", "host", "mus", "chordata", "mammalia", "metazoa"}
+_HOSTS |= {"animalia", "vertebrata", "primates", "hominidae", "pan", "macaca", "papio", "rattus"}
+_HOSTS |= {"bos", "ovis", "sus", "equus", "canis", "felis", "gallus", "danio", "drosophila"}
 _OTHERS = frozenset(
     {"eukaryota", "eukarya", "fungi", "viridiplantae", "viroids", "other entries"}
     | {"other sequences", "synthetic", "chloroplast", "mitochondria"}
@@ -87,7 +93,13 @@ def parse_taxon(text: str) -> Taxon:
             genus = name if rank == "genus" else genus
     if len(path) == 1 and rank == "species":
         path = (genus_of(name), *path)
-    return Taxon(rank, name or UNCLASSIFIED, _kind(path) if name else UNCLASSIFIED, path)
+    # A species that was passed over says nothing of the kind.
+    trusted = [given for its, given in parts if given and (its != "species" or rank == "species")]
+    return (
+        Taxon(rank, name, _kind(trusted or path), path)
+        if name
+        else Taxon(rank, UNCLASSIFIED, UNCLASSIFIED, path)
+    )
 
 
 def genus_of(species: str) -> str:
@@ -99,22 +111,20 @@ def genus_of(species: str) -> str:
     return found["genus"] if found else species
 
 
-def looks_like_taxon(text: str) -> bool:
-    """Whether a heading has a rank, a lineage or a Latin ending, or names what is set aside.
+def taxon_likeness(text: str) -> float:
+    """From 1, for a name with a rank or a lineage, to 0 for one with no Latin ending either.
 
-    >>> [looks_like_taxon(t) for t in ("Prevotella_bivia", "g_UCG.002", "S1_rep", "participant")]
-    [True, True, False, False]
+    >>> [taxon_likeness(t) for t in ("g_UCG.002", "Prevotella_bivia", "Vagina_1", "participant")]
+    [1.0, 0.8, 0.4, 0.0]
     """
     taxon = parse_taxon(text)
-    if taxon.kind != PROKARYOTE:
-        return any(map(str.isalpha, text))
-    ranked = _PREFIX.match(text) and re.search("__|[A-Za-z]{3}", text)
-    return bool(
-        ranked
-        or _SEPARATOR.search(text)
-        or _VAGINOSIS_BACTERIUM.match(taxon.name)
-        or _LATIN.fullmatch(taxon.name)
-    )
+    if (_PREFIX.match(text) and re.search("__|[A-Za-z]{3}", text)) or _SEPARATOR.search(text):
+        return 1.0
+    if taxon.kind != PROKARYOTE or _VAGINOSIS_BACTERIUM.match(taxon.name):
+        return 0.8 * any(map(str.isalpha, text))
+    if not _LATIN.fullmatch(taxon.name):
+        return 0.0
+    return 0.8 if taxon.rank == "species" and len(genus_of(taxon.name)) > 1 else 0.4
 
 
 def _ranked(part: str) -> tuple[str, str]:
@@ -147,10 +157,18 @@ def _lowest(rank: str, words: str, genus: str, alone: bool) -> tuple[str, str] |
         and words[0].islower()
         and words.split()[0] != genus.lower()
     ):
+        if _SOURCE.match(words):
+            return None
         words = f"{genus} {words}"
+    elif rank in ("", "species") and _TITLE_CASE.fullmatch(words):
+        words = words.capitalize()
     words = words[0].upper() + words[1:]
     species = _SPECIES.match(words)
     if rank in ("", "genus", "species") and species and not _NO_EPITHETS.match(species["epithet"]):
+        # SILVA's last field is the submitter's label, which may be the host's species.
+        ours, theirs = (re.split("[ /-]", its.lower())[0] for its in (species["genus"], genus))
+        if _LATIN.fullmatch(genus) and ours not in genus.lower() and theirs not in ours:
+            return None
         return "species", f"{species['genus']} {species['epithet']}"
     if rank not in ("", "species"):
         return rank, words
@@ -164,7 +182,7 @@ def _lowest(rank: str, words: str, genus: str, alone: bool) -> tuple[str, str] |
     return by_ending or ("genus" if _LATIN.fullmatch(words) else "unranked"), words
 
 
-def _kind(path: tuple[str, ...]) -> str:
+def _kind(path: Sequence[str]) -> str:
     names = [name.lower() for name in path]
     words = {*names, *(name.split()[0] for name in names)}
     if words & _PROKARYOTES:

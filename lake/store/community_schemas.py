@@ -142,6 +142,7 @@ COMMUNITY_TYPES = Table(
         Column("matched_fraction", REAL, "Share in taxa that the centroids have"),
         Column("unresolved_fraction", REAL, "Share in genera whose species tell types apart"),
         Column("largest_unmatched", pa.list_(TEXT), "Up to three other taxa, largest first"),
+        Column("digest", TEXT, "Of the centroids that the row comes from"),
     ),
     key=(*_BATCH_KEY, "centroids", "sample_id"),
     partition_by=("cohort",),

@@ -106,6 +106,11 @@ def biom_1(kind):
     )
 
 
+def transformed(function):
+    lines = (",".join(map(str, [n, *function(np.array([n, 3 * n + 1, 40]))])) for n in range(1, 9))
+    return "\n".join([f"sample,{TAXA}", *lines])
+
+
 def workbook():
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
@@ -159,11 +164,44 @@ FILES = {
         "a.csv": "OTU,Sample,Abundance,Taxon\n"
         + "".join(f"o,{s},{a},{t}\n" for s, _, t, a in EXPECTED)
     },
+    "long, under other headings": {
+        "a.csv": "sample,taxon,read_count\n001,Total,1\n"
+        + "".join(f"{s},{t},{a}\n" for s, _, t, a in EXPECTED)
+    },
+    "wide, with the headings of a long table": {
+        "a.csv": f"sampleID,organism,reads,{TAXA}\n001,Homo sapiens,2000,1500,300,200\n"
+        "1e3,Homo sapiens,1000,0,50,950\n"
+    },
+    "summaries and an index beside samples": {
+        "a.csv": by_taxon(",,001,1e3,count,Mean", TAXA.split(","), "0,{0},{1},{2},7,3.5")
+        + "\n3,Age,31,40,2,35"
+    },
+    "lineages that stop at the genus": {
+        "a.tsv": by_taxon(
+            "name\tlineage\t001\t1e3",
+            [
+                "Lactobacillus iners\tg__Lactobacillus",
+                "x\tg__Lactobacillus",
+                "Prevotella bivia\tg__Prevotella",
+            ],
+        )
+    },
+    "no header": {
+        f"{name}_profile.txt": "".join(f"{n}\t{values[column]}\n" for n, *values in NESTED)
+        for column, name in enumerate(["001", "1e3"])
+    },
+    "mothur": {
+        "a.shared": "label\tGroup\tnumOtus\tf1\tf2\tf3\n0.03\t001\t3\t1500\t300\t200\n"
+        "0.03\t1e3\t3\t0\t50\t950\n",
+        "a.taxonomy": "OTU\tSize\tTaxonomy\n"
+        + "".join(f"f{n}\t9\t{its};\n" for n, its in enumerate(LINEAGES, 1)),
+    },
     "qiime 2": {"taxonomy.tsv": TAXONOMY, "table.tsv": FEATURES},
     "dada2": {
         "seqtab.csv": '"","ACGT","AAAA","CCCC"\n"001",1500,300,200\n"1e3",0,50,950\n',
-        "taxa.csv": '"","Kingdom","Genus","Species"\n"ACGT","Bacteria","Lactobacillus","iners"\n'
-        '"CCCC","Bacteria","Prevotella","bivia"\n"AAAA","Bacteria","Lactobacillus",NA\n',
+        "taxa.csv": '"","Kingdom","Genus","Species","Species.1"\n'
+        '"ACGT","Bacteria","Lactobacillus",NA,"iners"\n'
+        '"CCCC","Bacteria","Prevotella","bivia",NA\n"AAAA","Bacteria","Lactobacillus",NA,NA\n',
     },
     "biom 1": {"a.biom": biom_1("sparse")},
     "biom 1, dense": {"a.biom": biom_1("dense")},
@@ -303,6 +341,14 @@ def test_real_files_of_other_tools(data, tmp_path):
             "is 'weight' a taxon\\? If not, give --ignore",
         ),
         ({"a.csv": f"sample,{TAXA},Prevotella_bivia\ns,1,2,3,3\nt,1,2,4,4\n"}, "are equal"),
+        ({"a.csv": f"sample,{TAXA},Diabetes\ns,.5,.25,.25,2\n"}, "is 'Diabetes' a taxon"),
+        ({"a.csv": PLAIN.replace(",50,", ",#REF!,")}, "'#REF!' under"),
+        ({"a.csv": "Prevotella bivia,1,2\nLactobacillus iners,3,4\n"}, "has no header"),
+        ({"a.csv": "name,s\nBacteria,9\nFirmicutes,9\nLactobacillus iners,9\n"}, "several ranks"),
+        ({"a.csv": "name,s,t,u\nPrevotella,9,8,7\nPrevotella bivia,8,7,6\n"}, "--nested or"),
+        ({"a.csv": transformed(np.log1p)}, "are logarithms"),
+        ({"a.csv": transformed(np.sign)}, "presence and absence"),
+        ({"a.csv": transformed(lambda row: np.sqrt(row / row.sum()))}, "Hellinger"),
         ({"a.tsv": FEATURES}, "Give their taxonomy"),
         ({"a.tsv": TAXONOMY}, "is a taxonomy"),
         ({"a.tsv": FEATURES + "f5\t1\t1\n", "b.tsv": TAXONOMY}, "the taxonomy lacks 'f5'"),
@@ -319,10 +365,29 @@ def test_a_doubtful_file_is_refused_with_its_cause_and_leaves_no_lake(files, cau
     assert not (tmp_path / "lake").exists()
 
 
+def test_samples_under_any_heading_are_kept_apart(tmp_path):
+    text = "subject,species,pct\nA,Prevotella bivia,60\nA,Sneathia amnii,40\nB,Sneathia amnii,7\n"
+    assert [row[::3] for row in profiles(added(tmp_path, {"a.csv": text}))] == [
+        ("A", 0.6),
+        ("A", 0.4),
+        ("B", 1),
+    ]
+
+
+def test_samples_with_latin_names_are_no_taxa(tmp_path):
+    text = "Sample,Vagina_1,Vagina_2\nLactobacillus iners,90,5\nPrevotella bivia,10,5\n"
+    assert {row[0] for row in profiles(added(tmp_path, {"a.csv": text}))} == {
+        "Vagina_1",
+        "Vagina_2",
+    }
+
+
 def test_options_settle_doubts(tmp_path):
     files = {"a.csv": "x,a,b,weight\nc,1,3,70\n"}
     opened = added(tmp_path, files, samples_in="rows", ignore="Weight", rename=False)
     assert profiles(opened) == [("c", "unranked", "a", 0.25), ("c", "unranked", "b", 0.75)]
+    with pytest.raises(lake.InputError, match="no table has 'wieght'"):
+        added(tmp_path, files, samples_in="rows", ignore="wieght", rename=False)
     files = {"b.csv": "taxon,s\nLactobacillus,4\nLactobacillus iners,1\n"}
     for nested, share in ((True, 0.25), (False, 0.2)):
         opened = added(tmp_path, files, nested=nested, replace=True)

@@ -256,6 +256,8 @@ def test_only_what_has_changed_is_classified_again(
 
     (tmp_path / "s.tsv").write_text("Novus_rarus\tGardnerella vaginalis\n")
     opened.add_synonyms(tmp_path / "s.tsv")
+    with pytest.raises(lake.InputError, match="not up to date"):
+        opened.export_types(tmp_path / "types.csv")
     assert done() == 4
     assert calls()["c"] == "IV-B"
     query = "select originals, counted_as, rule, mean_abundance from taxon_mapping"
@@ -265,7 +267,10 @@ def test_only_what_has_changed_is_classified_again(
     opened.config("types.min_score", 0.995)
     done()
     assert calls()["c"] == calls()["e"] == "resembles no centroid"
+    opened.add_centroids("v", folder / "VALENCIA2_CST_centroids_19Aug2024.csv", replace=True)
+    assert calls() == {"d": "no reads"}
     opened.remove("profiles", "table")
+    assert not rows(opened, "from samples")
     assert not calls()
     done()
     for table in (
@@ -276,6 +281,20 @@ def test_only_what_has_changed_is_classified_again(
         "units",
     ):
         assert not rows(opened, f"from {table}")
+
+
+def test_a_cohort_from_another_body_site_is_told_so(folder, scheduler, caplog, tmp_path):
+    lines = (f"s{n},{50 + n},30,20" for n in range(12))
+    (tmp_path / "t.csv").write_text("\n".join(["sample,Bacteroides,Blautia,Alistipes", *lines]))
+    opened = lake.open(tmp_path / "lake")
+    opened.add_centroids("v", folder / CENTROIDS)
+    opened.add_profiles("c", tmp_path / "t.csv")
+    opened.refresh(scheduler=scheduler)
+    (warning,) = (record.message for record in caplog.records if "by 'v'" in record.message)
+    assert "hardly resemble these centroids" in warning
+    assert rows(opened, "select distinct warning from community_types") == [
+        ("hardly resembles its centroid",)
+    ]
 
 
 def test_the_newer_centroids_take_old_names_and_new(folder, scheduler, tmp_path):

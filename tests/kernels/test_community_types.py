@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from lake.kernels.community_clusters import bray_curtis, cluster, davies_bouldin
 from lake.kernels.community_types import classify, largest_taxa, shannon_bits
-from lake.kernels.nested_ranks import containment, is_nested, remainders
+from lake.kernels.nested_ranks import containment, nesting, remainders
 
 
 def profiles(seed, samples=30, taxa=12):
@@ -93,6 +93,6 @@ def test_nested_counts_give_back_each_taxons_own(seed):
     paths = sorted({leaf[:depth] for leaf in leaves for depth in range(1, 5)})
     own = rng.integers(0, 4, (5, len(paths))).astype(float)
     nested = sparse.csr_array(own @ [[its[: len(p)] == p for p in paths] for its in paths])
-    assert is_nested(nested, paths)
+    assert nesting(nested, paths) == "yes"
     assert np.array_equal(remainders(nested, containment(paths)).toarray(), own)
-    assert not is_nested(sparse.csr_array(own), paths)
+    assert nesting(sparse.csr_array(own), paths) == "no"

@@ -2,7 +2,7 @@ import pytest
 
 import lake
 from lake.formats.centroids import parse_centroids
-from lake.kernels.taxon_matching import Matcher, Synonym
+from lake.kernels.taxon_matching import Matcher, Synonym, column_name
 from lake.kernels.taxon_names import parse_taxon
 
 ABOVE = "Bacteria;Firmicutes;Bacilli;Lactobacillales;Lactobacillaceae"
@@ -13,6 +13,7 @@ ABOVE = "Bacteria;Firmicutes;Bacilli;Lactobacillales;Lactobacillaceae"
     [
         "Lactobacillus_iners",
         "lactobacillus iners",
+        "Lactobacillus Iners",
         "LACTOBACILLUS_INERS",
         "Lactobacillus.iners",
         "s__Lactobacillus iners AB-1",
@@ -43,6 +44,9 @@ def test_a_species_reads_the_same_in_every_spelling(text):
         ("Prevotella sp.", "genus", "Prevotella"),
         ("Prevotella_unclassified", "genus", "Prevotella"),
         ("unclassified Prevotella", "genus", "Prevotella"),
+        ("g__Prevotella;s__Homo_sapiens", "genus", "Prevotella"),
+        ("g__Prevotella;s__human_gut", "genus", "Prevotella"),
+        ("g__Escherichia-Shigella;s__Shigella_sonnei", "species", "Shigella sonnei"),
         ("g Prevotella", "genus", "Prevotella"),
         (f"{ABOVE};__;__", "family", "Lactobacillaceae"),
         (f"{ABOVE};Lactobacillaceae_unclassified", "family", "Lactobacillaceae"),
@@ -63,6 +67,7 @@ def test_a_taxon_is_at_the_lowest_rank_that_is_named(text, rank, name):
     ("text", "kind"),
     [
         ("Homo sapiens", "host"),
+        ("Macaca mulatta", "host"),
         ("d__Eukaryota;k__Metazoa;p__Chordata", "host"),
         ("d__Eukaryota;k__Fungi;g__Yarrowia", "other"),
         ("Candida_albicans", "other"),
@@ -116,6 +121,9 @@ def counted_as(data, tmp_path_factory):
         ("Gardnerella piotii", "Gardnerella_vaginalis", "Gardnerella_vaginalis"),
         ("s__Bifidobacterium vaginale_C", "Gardnerella_vaginalis", "Gardnerella_vaginalis"),
         ("Bifidobacterium breve", "g_Bifidobacterium", "Bifidobacterium_breve"),
+        ("Atopobium fossor", None, None),
+        ("s__Bifidobacterium sp003585845", "Gardnerella_vaginalis", "Gardnerella_vaginalis"),
+        ("s__Enterococcus_H_360604 faecalis", "g_Enterococcus", "Enterococcus_faecalis"),
         ("Atopobium vaginae", "Atopobium_vaginae", "Fannyhessea_vaginae"),
         ("Fannyhessea vaginae", "Atopobium_vaginae", "Fannyhessea_vaginae"),
         ("g__Shuttleworthia", "BVAB1", "Ca_Lachnocurva_vaginae"),
@@ -136,6 +144,24 @@ def counted_as(data, tmp_path_factory):
 )
 def test_names_old_and_new_find_the_columns_of_both_published_sets(counted_as, text, old, new):
     assert counted_as(text) == [old, new]
+
+
+def test_every_taxon_of_a_real_study_finds_a_column_made_of_it(data, tmp_path):
+    opened = lake.open(tmp_path)
+    opened.add_profiles("c", data.glob("communities/raw/isala_asv_*"))
+    taxa = opened.sql("select distinct rank, taxon from taxa_profiles").fetchall()
+    synonyms = [Synonym(*row[:3]) for row in opened.sql("from synonyms").fetchall()]
+    matcher = Matcher({column_name(*taxon): 0.1 for taxon in taxa}, synonyms)
+    assert len(taxa) > 800
+    assert [matcher.match(*taxon).label for taxon in taxa] == [column_name(*t) for t in taxa]
+
+
+def test_a_genus_of_no_species_is_unresolved_until_a_synonym_settles_it():
+    columns = {"Atopobium_vaginae": 0.2}
+    assert Matcher(columns, []).match("genus", "Atopobium") == ("g_Atopobium", "none", True)
+    matcher = Matcher(columns, [Synonym("Atopobium sp.", "Atopobium vaginae", True)])
+    assert matcher.match("genus", "Atopobium") == ("Atopobium_vaginae", "synonym", False)
+    assert matcher.match("species", "Atopobium rimae").rule == "none"
 
 
 def test_synonyms_that_go_round_in_a_circle_end():
