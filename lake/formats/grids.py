@@ -123,8 +123,7 @@ class Grid:
         width = median_high(len(_stripped(self._cells(*entry))) for entry in body)
         # An index and the row names may both lack a heading.
         wide = [
-            (len(_stripped(cells)) >= width - 1
-            and sum(map(bool, cells)) >= max(width - 2, 2))
+            (len(_stripped(cells)) >= width - 1 and sum(map(bool, cells)) >= max(width - 2, 2))
             or (len(cells) == width == 2 and not cells[0])
             for cells in rows
         ]

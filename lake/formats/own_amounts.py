@@ -30,7 +30,7 @@ def own_amounts(parts: Iterable[Part], nested: bool | None) -> Iterator[Part]:
                 continue
             taxa = list(map(parse_taxon, profiles.names))
             paths = [taxon.path for taxon in taxa]
-            if max(map(len, paths), default=0) <= 2:
+            if not any(";" in name or "|" in name for name in profiles.names):
                 own = [
                     n
                     for n, taxon in enumerate(taxa)

@@ -24,7 +24,7 @@ from lake.formats.table_layouts import (
     likeness,
 )
 from lake.kernels.table_checks import beside_shares
-from lake.kernels.taxon_names import taxon_likeness
+from lake.kernels.taxon_names import parse_taxon, taxon_likeness
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +119,11 @@ def _refuse_strays(
     large = np.flatnonzero(sums > _MOST_ODD * sums.sum()).tolist()
     doubtful = [
         *(place for place in large if reading.rename and not taxon_likeness(names[place])),
-        *(place for place in beside_shares(values) if taxon_likeness(names[place]) < 0.5),
+        *(
+            place
+            for place in beside_shares(values)
+            if taxon_likeness(names[place]) < 1 and parse_taxon(names[place]).rank != "species"
+        ),
     ]
     if strays := [
         names[place] for place in doubtful if names[place] not in ("", *reading.taxonomy)

@@ -73,8 +73,7 @@ def find_layout(
 ) -> Layout:
     """`numeric` are the columns of numbers that the user has not excluded."""
     plain = list(map(plain_heading, grid.headings))
-    is_mothurs = "numotus" in plain
-    sample = _place_of(plain, ("group",) if is_mothurs else SAMPLE_HEADINGS)
+    sample = _sample_column(plain, numeric)
     naming = taxonomies.naming_columns(grid.headings)
     identifier = _place_of(plain, taxonomies.FEATURES)
     texts = sorted(set(range(len(plain))) - set(numeric))
@@ -115,6 +114,17 @@ def find_layout(
     return Layout("rows" if samples_in == "rows" else "columns", sample or 0, naming, value)
 
 
+def _sample_column(plain: Sequence[str], numeric: Sequence[int]) -> int | None:
+    if "numotus" in plain:  # mothur's.
+        return _place_of(plain, ["group"])
+    first = next((place for place, name in enumerate(plain) if name in SAMPLE_HEADINGS[:4]), None)
+    known = _place_of(plain, SAMPLE_HEADINGS) if first is None else first
+    after_row_numbers = not plain[0] and 0 in numeric and 1 not in numeric
+    if known is None and after_row_numbers and re.match("sample(name|id)", plain[1]):
+        return 1
+    return known
+
+
 def _place_of(plain: Sequence[str], names: Sequence[str]) -> int | None:
     return next((plain.index(name) for name in names if name in plain), None)
 
@@ -124,12 +134,13 @@ def _is_unique(cells: Sequence[object]) -> bool:
 
 
 def _long_samples(grid: Grid, naming: list[int], unused: list[int]) -> int | None:
-    """A column under any heading that tells repeated taxa apart, and is itself repeated."""
+    """A column of repeated names that tells repeated taxa apart, or is headed like `subject`."""
     taxa = taxonomies.lineages(grid, grid.first, naming)
     found = []
     for place in unused:
         cells = grid.first.column(place)
-        if not _is_unique(cells) and len(set(zip(cells, taxa, strict=True))) > len(set(taxa)):
+        parts_taxa = len(set(zip(cells, taxa, strict=True))) > len(set(taxa))
+        if not _is_unique(cells) and (parts_taxa or is_metadata(grid.headings[place])):
             found.append(place)
     if len(found) > 1:
         raise InputError(f"{grid.uri}: has taxa of several samples; head their column sample_id")

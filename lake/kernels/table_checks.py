@@ -32,13 +32,13 @@ def transformation(values: sparse.csr_array) -> str | None:
 
 
 def beside_shares(values: sparse.csr_array) -> list[int]:
-    """The columns of whole numbers above 1, where the others sum to 1 or 100 without them.
+    """The columns of whole numbers, where the others sum to 1 or 100 without them.
 
     >>> beside_shares(sparse.csr_array([[0.25, 0.75, 2], [0.5, 0.5, 3]]))
     [2]
     """
     whole = np.bincount(values.indices, values.data % 1, values.shape[1]) == 0
-    whole &= np.bincount(values.indices, values.data > 1, values.shape[1]) > 0
     rest = values @ ~whole
     is_complete = any(np.allclose(rest[rest > 0], total, rtol=0.01) for total in (1, 100))
-    return np.flatnonzero(whole).tolist() if is_complete and (values.data % 1).any() else []
+    beside = whole & ((rest > 0) @ values > 0)
+    return np.flatnonzero(beside).tolist() if is_complete else []

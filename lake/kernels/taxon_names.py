@@ -21,7 +21,7 @@ _DRESSING = re.compile(r"\(\d+(\.\d+)?\)$|[\[\]'\"]")  # mothur adds a confidenc
 _QUALIFIER = re.compile(r"^((candidatus|ca\.?|uncultured) )+", re.I)
 _REST_OF = re.compile(r"^(?i:unclassified|unknown) (?=[A-Z])| unclassified$")
 _PLACEHOLDER = re.compile(
-    r"(n/?a|nan|none|other|root|cellular organisms|no blast hit|ambiguous taxa|sp?\.?|\W*"
+    r"(n/?a|nan|none|others?|root|cellular organisms|no blast hit|ambiguous taxa|sp?\.?|\W*"
     r"|bacterium|organism|archaeon|(.* )?(metagenome|unclassified|incertae sedis)"
     r"|(unclassified|unassigned|unknown|unidentified|uncultured|unmapped)( .*)?)",
     re.I,

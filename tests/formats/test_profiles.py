@@ -342,6 +342,7 @@ def test_real_files_of_other_tools(data, tmp_path):
         ),
         ({"a.csv": f"sample,{TAXA},Prevotella_bivia\ns,1,2,3,3\nt,1,2,4,4\n"}, "are equal"),
         ({"a.csv": f"sample,{TAXA},Diabetes\ns,.5,.25,.25,2\n"}, "is 'Diabetes' a taxon"),
+        ({"a.csv": f"sample,{TAXA},Chlamydia\ns,.5,.25,.25,1\n"}, "is 'Chlamydia' a taxon"),
         ({"a.csv": PLAIN.replace(",50,", ",#REF!,")}, "'#REF!' under"),
         ({"a.csv": "Prevotella bivia,1,2\nLactobacillus iners,3,4\n"}, "has no header"),
         ({"a.csv": "name,s\nBacteria,9\nFirmicutes,9\nLactobacillus iners,9\n"}, "several ranks"),
@@ -366,7 +367,7 @@ def test_a_doubtful_file_is_refused_with_its_cause_and_leaves_no_lake(files, cau
 
 
 def test_samples_under_any_heading_are_kept_apart(tmp_path):
-    text = "subject,species,pct\nA,Prevotella bivia,60\nA,Sneathia amnii,40\nB,Sneathia amnii,7\n"
+    text = "subject,species,pct\nA,Prevotella bivia,60\nA,Sneathia amnii,40\nB,Prevotella oris,7\n"
     assert [row[::3] for row in profiles(added(tmp_path, {"a.csv": text}))] == [
         ("A", 0.6),
         ("A", 0.4),
