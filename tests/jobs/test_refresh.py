@@ -39,7 +39,7 @@ def test_new_barcodes_recall_from_pileups_when_the_reads_are_gone(
     opened = species.lake(lake_uri, "ab")
     reads = species.reads(tmp_path / "s", a=6, c=14)
     opened.add_samples("c", reads)
-    plan = {s.stage: (s.pending, s.read_bytes) for s in opened.refresh(dry_run=True)}
+    plan = {s.stage: (s.pending, s.read_bytes) for s in opened.refresh(dry_run=True) if s.pending}
     size = sum(path.stat().st_size for path in reads)
     assert plan == {"isolate": (6, 0), "pileup": (1, size)} | dict.fromkeys(FROM_ISOLATES, (1, 0))
     assert opened.refresh(scheduler=scheduler).done == {s: n for s, (n, _) in plan.items()}
@@ -97,7 +97,7 @@ def test_calls_are_stale_until_they_follow_their_pileup(species, scheduler, tmp_
     opened.refresh(scheduler=scheduler)
     species.reads(tmp_path / "s", b=2)
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "STAGES", stages.STAGES[:-1])
+        patch.setattr(stages, "STAGES", [stage for stage in stages.STAGES if stage.name != "call"])
         opened.refresh(scheduler=scheduler)
     assert rows(opened, "select distinct stale from clade_calls") == [(True,)]
     opened.refresh(scheduler=scheduler)
