@@ -26,11 +26,11 @@ class Cost(NamedTuple):
     peak_megabytes: float
     """Resident memory of the largest of those processes."""
     total_megabytes: float
-    """The most that they held together, looked at five times a second."""
+    """The most that they held together, looked at every `pause` seconds."""
     output: str
 
 
-def cost_of(*command: object, folder: Path | None = None) -> Cost:
+def cost_of(*command: object, folder: Path | None = None, pause: float = 0.2) -> Cost:
     # A child's peak memory starts at its parent's, so GNU time stands between the two.
     with tempfile.NamedTemporaryFile("r") as report:
         timed = ["time", "--format", "%e %U %S %M", "--output", report.name, *map(str, command)]
@@ -42,7 +42,7 @@ def cost_of(*command: object, folder: Path | None = None) -> Cost:
                     family = process.children(recursive=True)
                     total = max(total, sum(child.memory_info().rss for child in family))
                 with suppress(subprocess.TimeoutExpired):
-                    streams = process.communicate(timeout=0.2)
+                    streams = process.communicate(timeout=pause)
         if process.returncode:
             sys.exit(f"{command} failed:\n{streams[1][-2000:]}")
         elapsed, user, system, kibibytes = map(float, report.read().split())

@@ -147,7 +147,8 @@ def _refresh(
             opened.add_reference(fasta.stem, fasta)
         opened.add_samples("c", sheet)
         command = STRAINLAKE, "--lake", opened.uri, "refresh", "--workers", workers
-        return cost_of(*_ONE_CORE * pinned, *command)
+        # Looking at the processes takes time from them when every core is busy.
+        return cost_of(*_ONE_CORE * pinned, *command, pause=60)
 
 
 def _peer(folder: Path, line: str, *files: Path) -> float:

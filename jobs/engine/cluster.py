@@ -79,8 +79,10 @@ class Cluster(ExitStack):
             "distributed.worker.multiprocessing-method": "spawn",
             # Workers hold no data that Dask could spill, so one that paused would never resume.
             "distributed.worker.memory.pause": False,
-            # These sample the worker for a dashboard, and there is none.
+            # These sample each process for a dashboard, and there is none.
             "distributed.worker.profile.enabled": False,
+            "distributed.admin.system-monitor.interval": "10s",
+            "distributed.admin.tick.interval": "500ms",
         }
         self.enter_context(dask.config.set(settings))
         self.enter_context(_main_module_hidden())

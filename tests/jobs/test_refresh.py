@@ -55,7 +55,7 @@ def test_new_barcodes_recall_from_pileups_when_the_reads_are_gone(
     assert rows(opened, "from snapshots select snapshot order by all") == snapshots
 
     opened.add_reference("sp", assemblies=species.assemblies("c"))
-    assert [s.stale for s in opened.status().stages] == [0, 1, 1, 1, 0, 1]
+    assert [s.stale for s in opened.status().stages] == [0, 1, 1, 1, 0, 1, 0, 0]
     result = opened.refresh(scheduler=scheduler)
     assert (result.done, result.failed) == ({"isolate": 4} | dict.fromkeys(FROM_ISOLATES, 1), {})
     after = clade_members(opened)
