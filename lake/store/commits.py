@@ -19,15 +19,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+from deltalake.exceptions import DeltaError
 
-from lake.errors import LakeError
+from lake.errors import LakeError, one_line
 from lake.store.delta_log import LostRace
 from lake.store.files import DataFile, Rows, write_sorted
 from lake.store.schemas import SNAPSHOTS
 from lake.store.snapshots import Snapshot, Store
 from lake.store.tables import Key, Table
 
-_ATTEMPTS = 60
+_ATTEMPTS = 100
+_OUTAGE_SECONDS = 120
 # A partition's small files are merged once there are this many, so that the number of files
 # follows the data and not the number of commits.
 _MOST_SMALL_FILES = 16
@@ -42,6 +44,8 @@ class Change:
     remove: Sequence[Key] = ()
     rows: pa.Table | None = None
     files: Sequence[DataFile] = ()
+    merged: Sequence[DataFile] = ()
+    """Files to remove whole, because `files` have their rows."""
 
 
 def update(
@@ -66,28 +70,78 @@ def update(
     return [Change(table, remove, table.from_records(r for rows in changed.values() for r in rows))]
 
 
-def commit(store: Store, operation: str, build: Callable[[Snapshot], Sequence[Change]]) -> Snapshot:
+def joined(changes: Iterable[Change]) -> list[Change]:
+    """One change a table, as `commit` takes them."""
+    by_table: dict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_table[change.table.name].append(change)
+    return [
+        Change(
+            its[0].table,
+            [key for change in its for key in change.remove],
+            pa.concat_tables([its[0].table.schema.empty_table(), *(c.rows for c in its if c.rows)]),
+            [file for change in its for file in change.files],
+        )
+        for its in by_table.values()
+    ]
+
+
+def commit(
+    store: Store,
+    operation: str,
+    build: Callable[[Snapshot], Sequence[Change]],
+    forget: Sequence[int] = (),
+) -> Snapshot:
     """Apply the changes that `build` derives from the newest snapshot, all or none.
 
     `build` is called again whenever another writer gets in first, and gives at most one change
-    for a table. Returns the new snapshot, or the newest one if nothing had to change.
+    for a table. `forget` lists earlier snapshots to drop. Returns the new snapshot, or the newest
+    one if nothing had to change.
     """
     touched: dict[str, Change] = {}
-    for attempt in range(_ATTEMPTS):
-        base = store.snapshot()
-        changes = {change.table.name: change for change in build(base)}
-        try:
-            versions = dict(base.versions)
-            # A lost attempt may have left its commit at the head of a table, where outside Delta
-            # readers would see it. An empty change reverts that.
-            for name, change in sorted((touched | changes).items()):
-                touched[name] = Change(change.table)
-                if version := _apply(base, change):
-                    versions[name] = version
-            return base if versions == base.versions else _pin(base, operation, versions)
-        except LostRace:
+    ours: Snapshot | None = None
+    with store.lease() as lease:
+        for attempt in range(_ATTEMPTS):
+            try:
+                # A pin can succeed although its answer is lost.
+                found = store.snapshot_at(ours.number) if ours else None
+                if not (ours and found and found.versions == ours.versions and not forget):
+                    base = store.snapshot()
+                    versions = _apply_all(base, build(base), touched)
+                    if versions == base.versions and not forget:
+                        return base
+                    lease.check()
+                    ours = Snapshot(store, base.number + 1, versions)
+                    _pin(base, operation, versions, forget)
+                store.commits, store.failing_since = store.commits + 1, None
+                return ours
+            except LostRace:
+                pass
+            except (OSError, DeltaError) as error:
+                store.failing_since = since = store.failing_since or time.monotonic()
+                if store.location.is_local or time.monotonic() > since + _OUTAGE_SECONDS:
+                    raise LakeError(
+                        f"{store.location.uri}: cannot be written, and stays as it was at its last "
+                        f"commit ({one_line(error)})"
+                    ) from error
             time.sleep(random.uniform(0, min(0.05 * 2**attempt, 5)))
     raise LakeError(f"{store.location.uri}: gave up after {_ATTEMPTS} conflicts with other writers")
+
+
+def _apply_all(
+    base: Snapshot, changes: Sequence[Change], touched: dict[str, Change]
+) -> dict[str, int]:
+    """Return the versions to pin. `touched` gathers an empty change for each table on the way.
+
+    A lost attempt may have left its commit at the head of a table, where outside Delta readers
+    would see it. An empty change reverts that.
+    """
+    versions = dict(base.versions)
+    for name, change in sorted((touched | {its.table.name: its for its in changes}).items()):
+        touched[name] = Change(change.table)
+        if version := _apply(base, change):
+            versions[name] = version
+    return versions
 
 
 def _apply(base: Snapshot, change: Change) -> int:
@@ -101,40 +155,66 @@ def _apply(base: Snapshot, change: Change) -> int:
     return log.commit(version, added, removed) if added or removed else version
 
 
-def _pin(base: Snapshot, operation: str, versions: dict[str, int]) -> Snapshot:
+def _pin(base: Snapshot, operation: str, versions: dict[str, int], forget: Sequence[int]) -> None:
     row = {
         "snapshot": base.number + 1,
         "committed_at": datetime.now(UTC),
         "operation": operation,
         "versions": json.dumps(versions, sort_keys=True),
     }
-    added, removed = _rewrite(base, Change(SNAPSHOTS, rows=SNAPSHOTS.from_records([row])))
-    number = base.store.log(SNAPSHOTS).commit(base.number, added, removed)
-    return Snapshot(base.store, number, versions)
+    keys: list[dict[str, Any]] = [{"snapshot": number} for number in forget]
+    added, removed = _rewrite(base, Change(SNAPSHOTS, keys, SNAPSHOTS.from_records([row])))
+    base.store.log(SNAPSHOTS).commit(base.number, added, removed)
+
+
+class _Doomed:
+    """The keys that a change removes, by the columns that they name."""
+
+    def __init__(self, table: Table, keys: Sequence[Key]) -> None:
+        self._table = table
+        self.keys: dict[tuple[str, ...], dict[tuple[str, ...], Key]] = defaultdict(dict)
+        for key in keys:
+            self.keys[tuple(key)][tuple(key.values())] = key
+        self.columns = sorted({name for names in self.keys for name in names})
+        self._tables = {
+            names: pa.Table.from_pylist(list(its.values()), table.project(names))
+            for names, its in self.keys.items()
+        }
+
+    def files_in(self, base: Snapshot) -> Iterable[DataFile]:
+        found = (base.files(self._table).overlapping([*its.values()]) for its in self.keys.values())
+        return {file.path: file for files in found for file in files}.values()
+
+    def has_all_of(self, file: DataFile, names: tuple[str, ...]) -> bool | None:
+        """None if only its rows can tell."""
+        only = file.only_key(names)
+        return only in self.keys[names] if only else None
+
+    def survivors(self, rows: pa.Table) -> pa.ChunkedArray:
+        rows = rows.append_column("row", pa.arange(0, len(rows)))
+        for names, keys in self._tables.items():
+            rows = rows.join(keys, list(names), join_type="left anti")
+        return rows["row"]
 
 
 def _rewrite(base: Snapshot, change: Change) -> tuple[list[DataFile], list[DataFile]]:
     """Write the files that a change needs. Returns the files to add and the files to remove."""
     table, location = change.table, base.store.location
-    added, removed = list(change.files), []
+    added, removed = list(change.files), list(change.merged)
 
-    def read(files: Sequence[DataFile]) -> pa.Table:
-        return Rows(location, table.name, tuple(files), {}).read()
+    def read(files: Sequence[DataFile], columns: Sequence[str] | None = None) -> pa.Table:
+        return Rows(location, table.name, tuple(files), {}).read(columns)
 
-    names = list(change.remove[0]) if change.remove else []
-    doomed = {tuple(key[name] for name in names) for key in change.remove}
-    keys = pa.Table.from_pylist(list(change.remove), table.project(names))
-    for file in base.files(table).overlapping(change.remove):
-        if only := file.only_key(names):
-            if only in doomed:
-                removed.append(file)
-            continue
-        rows = read([file])
-        numbered = rows.select(names).append_column("row", pa.arange(0, len(rows)))
-        kept = numbered.join(keys, names, join_type="left anti")["row"]
-        if len(kept) < len(rows):
+    doomed = _Doomed(table, change.remove)
+    for file in doomed.files_in(base):
+        verdicts = {doomed.has_all_of(file, names) for names in doomed.keys}
+        if True in verdicts:
             removed.append(file)
-            added += write_sorted(location, table, rows.take(kept))
+        elif None in verdicts:
+            kept = doomed.survivors(read([file], doomed.columns))
+            if len(kept) < file.rows:
+                removed.append(file)
+                added += write_sorted(location, table, read([file]).take(kept))
 
     if change.rows is not None:
         added += write_sorted(location, table, change.rows)

@@ -49,6 +49,7 @@ PROFILE_TAXA = Table(
     key=(*_BATCH_KEY, "sample_id", "rank", "taxon"),
     partition_by=("cohort",),
     bulk=True,
+    mergeable=True,
 )
 
 PROFILE_NAMES = Table(
@@ -79,7 +80,7 @@ CENTROID_SETS = Table(
     "The sets of centroids that profiles are classified by.",
     (
         _CENTROIDS,
-        Column("digest", TEXT, "SHA-256 of the lake's copy"),
+        Column("digest", TEXT, "SHA-256 of the lake's copy", names_object=True),
         Column("origin", TEXT, "Its file, or how it was trained"),
     ),
     key=("centroids",),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import tempfile
 import uuid
+from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -20,8 +21,8 @@ _WIDE_METADATA = "metadata_by_column"
 _CATALOGUE = re.compile(r"\bshow\s+(all|tables)\b|information_schema|duckdb_(views|columns)", re.I)
 
 
-def query(snapshot: Snapshot, text: str) -> duckdb.DuckDBPyRelation:
-    """Bind SQL to a snapshot. Of several statements, the last gives the result."""
+def connect(snapshot: Snapshot, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
+    """A connection with those of `names` that are tables or views."""
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -30,8 +31,14 @@ def query(snapshot: Snapshot, text: str) -> duckdb.DuckDBPyRelation:
         }
     )
     loaded: set[str] = set()
-    for name in view_names() if _CATALOGUE.search(text) else _words(text):
+    for name in names:
         _load(connection, snapshot, name, loaded)
+    return connection
+
+
+def query(snapshot: Snapshot, text: str) -> duckdb.DuckDBPyRelation:
+    """Bind SQL to a snapshot. Of several statements, the last gives the result."""
+    connection = connect(snapshot, view_names() if _CATALOGUE.search(text) else _words(text))
     try:
         relation = connection.sql(text)
     except duckdb.CatalogException as error:

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
-from pyarrow import fs
 
 from lake.store.files import DataFile
 from lake.store.location import Location
 from lake.store.tables import Key, Table
 
+_LOG = "_delta_log"
 # By default Delta retries a lost race by appending on top of the winner, which doubles rows.
 _ONE_TRY = CommitProperties(max_commit_retries=0)
 # Snapshots pin old versions, so Delta must not expire their log entries.
@@ -35,8 +37,16 @@ class FileIndex:
 
     def __init__(self, table: Table, actions: pa.Table | None = None) -> None:
         self._table = table
-        self._actions = actions
         self._lookups: dict[tuple[str, ...], dict[tuple[str, ...] | None, list[DataFile]]] = {}
+        columns = {"path": "path", "size": "size_bytes", "rows": "num_records"} | {
+            f"{side}.{name}": f"{'partition' if name in table.partition_by else side}.{name}"
+            for name in table.key
+            for side in ("min", "max")
+        }
+        self.ranges = pa.table(
+            {new: actions[old] if actions else pa.nulls(0) for new, old in columns.items()}
+        )
+        """One row a file: its path, size and rows, and `min.NAME` and `max.NAME` of the key."""
 
     def holding(self, key: Key) -> list[DataFile]:
         """The files that may hold rows with `key`. Asking for every unit in turn is linear."""
@@ -52,31 +62,28 @@ class FileIndex:
             if all(file.lowest[name] <= value <= file.highest[name] for name, value in key.items())
         ]
 
-    def _bound(self, side: str, name: str) -> str:
-        return f"partition.{name}" if name in self._table.partition_by else f"{side}.{name}"
-
     def overlapping(self, keys: Sequence[Key]) -> list[DataFile]:
         """The files that may hold rows with any of `keys`, which all name the same columns."""
-        if self._actions is None or not len(self._actions) or not keys:
+        if not len(self.ranges) or not keys:
             return []
-        actions = self._actions
+        ranges = self.ranges
         for name in keys[0]:
             values = [key[name] for key in keys]
-            actions = actions.filter(
+            ranges = ranges.filter(
                 pc.and_(
-                    pc.less_equal(actions[self._bound("min", name)], max(values)),
-                    pc.greater_equal(actions[self._bound("max", name)], min(values)),
+                    pc.less_equal(ranges[f"min.{name}"], max(values)),
+                    pc.greater_equal(ranges[f"max.{name}"], min(values)),
                 )
             )
         return [
             DataFile(
-                action["path"],
-                action["size_bytes"],
-                action["num_records"],
-                {name: action[self._bound("min", name)] for name in self._table.key},
-                {name: action[self._bound("max", name)] for name in self._table.key},
+                file["path"],
+                file["size"],
+                file["rows"],
+                {name: file[f"min.{name}"] for name in self._table.key},
+                {name: file[f"max.{name}"] for name in self._table.key},
             )
-            for action in actions.to_pylist()
+            for file in ranges.to_pylist()
         ]
 
 
@@ -89,11 +96,12 @@ class DeltaLog:
         self._folder = location.path("tables", table.name)
         self._uri, self._options = location.delta_address("tables", table.name)
         self._handle: DeltaTable | None = None
+        self._ranged = [name for name in table.key if name not in table.partition_by]
 
     def latest_version(self) -> int:
         if self._handle is not None:
             self._handle.update_incremental()
-        elif self._location.has(f"{self._folder}/_delta_log"):
+        elif self._location.has(f"{self._folder}/{_LOG}"):
             try:
                 self._handle = DeltaTable(self._uri, storage_options=self._options)
             except TableNotFoundError:  # Its creator has made the folder and nothing else yet.
@@ -112,14 +120,34 @@ class DeltaLog:
             return FileIndex(self._table)
         return FileIndex(self._table, pa.table(self._at(version).get_add_actions(flatten=True)))
 
-    def dataset(self, version: int) -> ds.Dataset:
-        if version == 0:
-            return ds.dataset(self._table.schema.empty_table())
-        # A native filesystem is several times faster than Delta's own, which runs through Python.
-        filesystem = fs.SubTreeFileSystem(self._folder, self._location.filesystem)
-        return self._at(version).to_pyarrow_dataset(
-            filesystem=filesystem, schema=self._table.schema
-        )
+    def added_after(self, version: int) -> Iterator[str]:
+        """The path of every file that a later commit added, even if another has removed it."""
+
+        def read(number: int) -> list[str]:
+            with self._location.filesystem.open_input_stream(self._entry(number)) as stream:
+                actions = map(json.loads, stream.read().splitlines())
+            return [unquote(action["add"]["path"]) for action in actions if "add" in action]
+
+        with ThreadPoolExecutor(16) as pool:
+            for paths in pool.map(read, range(version + 1, self.latest_version() + 1)):
+                yield from paths
+
+    @staticmethod
+    def holds(path: str) -> bool:
+        """Whether a path, relative to the table's folder, is part of the log."""
+        return path.startswith(f"{_LOG}/")
+
+    @staticmethod
+    def entries_before(version: int, paths: Iterable[str]) -> list[str]:
+        """The log entries among `paths` that `version` and later ones do without."""
+        named = (re.match(rf"{_LOG}/(\d{{20}})\.", path) for path in paths)
+        numbers = {match.string: int(match[1]) for match in named if match}
+        checkpoints = (n for path, n in numbers.items() if path.endswith(".checkpoint.parquet"))
+        first = max((number for number in checkpoints if number <= version), default=0)
+        return [path for path, number in numbers.items() if number < first]
+
+    def _entry(self, version: int) -> str:
+        return f"{self._folder}/{_LOG}/{version:020}.json"
 
     def revert_to(self, version: int) -> int:
         """Undo any commits after `version`, and return the newest version, which now equals it."""
@@ -130,6 +158,7 @@ class DeltaLog:
             self._at(latest).restore(
                 version, commit_properties=_ONE_TRY, post_commithook_properties=_KEEP_LOGS
             )
+        self._location.make_durable(self._entry(latest + 1))
         return latest + 1
 
     def commit(self, version: int, added: Sequence[DataFile], removed: Sequence[DataFile]) -> int:
@@ -156,6 +185,7 @@ class DeltaLog:
                 commit_properties=_ONE_TRY,
                 post_commithook_properties=_KEEP_LOGS,
             )
+        self._location.make_durable(self._entry(version + 1))
         return version + 1
 
     @contextmanager
@@ -177,6 +207,8 @@ class DeltaLog:
                 partition_by=list(self._table.partition_by),
                 name=self._table.name,
                 description=self._table.meaning,
+                # Otherwise the log holds empty statistics for every other column of every file.
+                configuration={"delta.dataSkippingStatsColumns": ",".join(self._ranged)},
                 storage_options=self._options,
                 commit_properties=_ONE_TRY,
             )
@@ -184,9 +216,10 @@ class DeltaLog:
             if DeltaTable.is_deltatable(self._uri, self._options):
                 raise LostRace from error
             raise
+        self._location.make_durable(self._entry(0))
 
     def _statistics(self, file: DataFile) -> str:
-        names = [name for name in self._table.key if name not in self._table.partition_by]
+        names = self._ranged
         return json.dumps(
             {
                 "numRecords": file.rows,

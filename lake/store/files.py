@@ -6,6 +6,7 @@ import itertools
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ import pyarrow.parquet as pq
 from lake.store.location import Location
 from lake.store.schemas import TABLES
 from lake.store.tables import Key, Table
+
+_SHARED_GROUP_ROWS = 1 << 15
+"""In a file of many units, finding one unit's rows costs a row group."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,26 @@ def write_file(location: Location, table: Table, chunks: Iterable[pa.Table]) -> 
     ]
     path = "/".join([*folders, f"{uuid.uuid4().hex}.parquet"])
     location.make_folder(location.path("tables", table.name, *folders))
+    target = location.path("tables", table.name, path)
+    try:
+        size, rows, extremes = _write(location, target, table, first, filled)
+    except BaseException:
+        with suppress(OSError):  # On a full disk, this makes room to record the failure.
+            location.discard(target)
+        raise
+    lowest = {name: min(seen) for name, seen in extremes.items()}
+    highest = {name: max(seen) for name, seen in extremes.items()}
+    return DataFile(path, size, rows, lowest, highest)
+
+
+def _write(
+    location: Location, path: str, table: Table, first: pa.Table, rest: Iterable[pa.Table]
+) -> tuple[int, int, dict[str, list[Any]]]:
     encodings = {column.name: column.encoding for column in table.columns if column.encoding}
+    group_rows = None if table.bulk and not table.mergeable else _SHARED_GROUP_ROWS
     rows = 0
     extremes: dict[str, list[Any]] = {name: [] for name in table.key}
-    with location.filesystem.open_output_stream(location.path("tables", table.name, path)) as sink:
+    with location.filesystem.open_output_stream(path) as sink:
         with pq.ParquetWriter(
             sink,
             first.select(table.file_schema.names).schema,
@@ -67,18 +87,18 @@ def write_file(location: Location, table: Table, chunks: Iterable[pa.Table]) -> 
             use_dictionary=[name for name in table.file_schema.names if name not in encodings],
             column_encoding=encodings,
             store_schema=False,
+            write_page_checksum=True,
             # A mostly-zero column compresses to less than the headers of many small pages.
             max_rows_per_page=1 << 20,
         ) as writer:
-            for chunk in itertools.chain([first], filled):
-                writer.write_table(chunk.select(table.file_schema.names))
+            for chunk in itertools.chain([first], rest):
+                writer.write_table(chunk.select(table.file_schema.names), group_rows)
                 rows += len(chunk)
                 for name, seen in extremes.items():
                     seen.extend(_extremes(chunk[name]))
         size = sink.tell()
-    lowest = {name: min(seen) for name, seen in extremes.items()}
-    highest = {name: max(seen) for name, seen in extremes.items()}
-    return DataFile(path, size, rows, lowest, highest)
+    location.make_durable(path)
+    return size, rows, extremes
 
 
 def _extremes(column: pa.ChunkedArray) -> list[Any]:
@@ -105,6 +125,15 @@ def select(rows: pa.Table, key: Key) -> pa.Table:
     return rows
 
 
+def _groups_with(metadata: pq.FileMetaData, key: Key) -> Iterator[int]:
+    places = {name: metadata.schema.names.index(name) for name in key}
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        ranges = {name: group.column(place).statistics for name, place in places.items()}
+        if all(r.min <= key[name] <= r.max for name, r in ranges.items() if r and r.has_min_max):
+            yield number
+
+
 @dataclass(frozen=True)
 class Rows:
     """The rows of a table that have a key, as a handle small enough to send to a worker."""
@@ -126,8 +155,10 @@ class Rows:
             mixed = {n: v for n, v in self.key.items() if file.lowest[n] != file.highest[n]}
             stored = [n for n in table.file_schema.names if n in wanted or n in mixed]
             path = self.location.path("tables", table.name, file.path)
-            with pq.ParquetFile(path, filesystem=self.location.filesystem) as parquet:
-                for group in range(parquet.num_row_groups):
+            with pq.ParquetFile(
+                path, filesystem=self.location.filesystem, page_checksum_verification=True
+            ) as parquet:
+                for group in _groups_with(parquet.metadata, mixed):
                     chunk = select(parquet.read_row_group(group, stored), mixed)
                     for name, value in file.partition(table).items():
                         chunk = chunk.append_column(name, pa.repeat(value, len(chunk)))

@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-from lake.errors import InputError
+from lake.errors import InputError, refuse_credentials
 
 FORMAT_VERSION = 1
 _MARKER = "strainlake.json"
@@ -34,6 +35,7 @@ class Location:
     @classmethod
     def parse(cls, given: str | os.PathLike[str]) -> Location:
         text = os.fspath(given).removeprefix("file://")
+        refuse_credentials(text)
         if text.startswith("s3://") and text[5:].strip("/"):
             uri = text.rstrip("/")
         elif not text or "://" in text:
@@ -86,6 +88,20 @@ class Location:
         if self.is_local:
             self.filesystem.create_dir(path)
 
+    def files_under(self, *parts: str) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path(*parts), allow_not_found=True, recursive=True)
+        return [file for file in self.filesystem.get_file_info(selector) if file.is_file]
+
+    def discard(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_file(path)
+
+    def make_durable(self, path: str) -> None:
+        """Have a file on the disk before anything refers to it, in case the power fails."""
+        if self.is_local:
+            with Path(path).open("rb") as file:
+                os.fsync(file.fileno())
+
     def exists(self) -> bool:
         """Whether a lake is here. One of a newer format is refused."""
         marker = self.path(_MARKER)
@@ -112,17 +128,17 @@ class Location:
         """Keep a copy of an input, and return the digest that fetches it."""
         digest = object_digest(content)
         if not self.has_object(digest):
-            self._put(self._object_path(digest), pa.compress(content, codec="zstd", asbytes=True))
+            self._put(self.object_path(digest), pa.compress(content, codec="zstd", asbytes=True))
         return digest
 
     def has_object(self, digest: str) -> bool:
-        return self.has(self._object_path(digest))
+        return self.has(self.object_path(digest))
 
     def get_object(self, digest: str) -> bytes:
-        with self.filesystem.open_input_stream(self._object_path(digest)) as stream:
+        with self.filesystem.open_input_stream(self.object_path(digest)) as stream:
             return bytes(stream.read())  # The .zst ending makes pyarrow decompress.
 
-    def _object_path(self, digest: str) -> str:
+    def object_path(self, digest: str) -> str:
         return self.path("objects", digest[:2], f"{digest}.zst")
 
     def _put(self, path: str, content: bytes) -> None:
@@ -132,6 +148,7 @@ class Location:
         with self.filesystem.open_output_stream(target, compression=None) as stream:
             stream.write(content)
         if target != path:
+            self.make_durable(target)
             self.filesystem.move(target, path)
 
 

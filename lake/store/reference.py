@@ -27,7 +27,8 @@ def _section(table: Table) -> str:
     lines = [f"## {table.name}", "", facts, "", "| Column | Type | Meaning |", "|---|---|---|"]
     for column in table.columns:
         kind = f"list of {column.type.value_type}" if pa.types.is_list(column.type) else column.type
-        kind = "map of string to double" if pa.types.is_map(column.type) else kind
+        if pa.types.is_map(column.type):
+            kind = f"map of string to {column.type.item_type}"
         nullable = " or null" if column.nullable else ""
         lines.append(f"| `{column.name}` | {kind}{nullable} | {column.meaning} |")
     return "\n".join(lines)

@@ -2,10 +2,11 @@
 
 import pyarrow as pa
 
-from lake.store import community_schemas
+from lake.store import community_schemas, source_schemas
 from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT
 from lake.store.tables import Column, Table
 
+_TIME = pa.timestamp("us", "UTC")
 _REFERENCE = Column("reference", TEXT, "The reference's name")
 _GENOME = Column("genome", TEXT, "The isolate's name within its reference")
 _CLADE = Column("clade", TEXT, "The clade's name within its reference")
@@ -23,8 +24,15 @@ _READ_FILE = (
     Column("role", TEXT, "`fastq_1`, `fastq_2`, or `bam` for BAM, CRAM and SAM"),
     Column("uri", TEXT, "Absolute path or URL"),
     Column("size", LONG, "Bytes; null if the server does not say", nullable=True),
-    Column("version", TEXT, "ETag or modification time"),
-    Column("header", TEXT, "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
+    Column("version", TEXT, "ETag, modification time, or a remote FASTQ's checksum"),
+    Column("md5", TEXT, "The checksum that was listed for it", nullable=True),
+    Column(
+        "header",
+        TEXT,
+        "SHA-256 of the lake's copy of a BAM's contig list",
+        nullable=True,
+        names_object=True,
+    ),
 )
 
 SETTINGS = Table(
@@ -43,11 +51,28 @@ REFERENCE_GENOMES = Table(
     "The references that reads and isolates are aligned to.",
     (
         _REFERENCE,
-        Column("fasta", TEXT, "SHA-256 of the lake's copy of the sequence"),
-        Column("tree", TEXT, "SHA-256 of the user's tree; null if one is built", nullable=True),
-        Column("classifier", TEXT, "SHA-256 of an imported PHLAME database", nullable=True),
+        Column("fasta", TEXT, "SHA-256 of the lake's copy of the sequence", names_object=True),
+        Column(
+            "tree",
+            TEXT,
+            "SHA-256 of the user's tree; null if one is built",
+            nullable=True,
+            names_object=True,
+        ),
+        Column(
+            "classifier",
+            TEXT,
+            "SHA-256 of an imported PHLAME database",
+            nullable=True,
+            names_object=True,
+        ),
         Column("reference_group", TEXT, "The group that it competes in", nullable=True),
-        Column("sketch", TEXT, "SHA-256 of a MinHash sketch, for finding close references"),
+        Column(
+            "sketch",
+            TEXT,
+            "SHA-256 of a MinHash sketch, for finding close references",
+            names_object=True,
+        ),
     ),
     key=("reference",),
 )
@@ -70,7 +95,13 @@ ISOLATES = Table(
     (
         _REFERENCE,
         _GENOME,
-        Column("assembly", TEXT, "SHA-256 of the lake's copy; null for reads", nullable=True),
+        Column(
+            "assembly",
+            TEXT,
+            "SHA-256 of the lake's copy; null for reads",
+            nullable=True,
+            names_object=True,
+        ),
         Column("outgroup", pa.bool_(), "Whether it was added as an outgroup"),
     ),
     key=("reference", "genome"),
@@ -92,7 +123,13 @@ GIVEN_CLADES = Table(
         _LABEL,
         Column("clade", TEXT, "The clade, if it was given by name", nullable=True),
         Column("genomes", pa.list_(TEXT), "Otherwise, the genomes that have this label"),
-        Column("listed", TEXT, "SHA-256 of the list of all genomes in their file", nullable=True),
+        Column(
+            "listed",
+            TEXT,
+            "SHA-256 of the list of all genomes in their file",
+            nullable=True,
+            names_object=True,
+        ),
     ),
     key=("reference", "level", "label"),
 )
@@ -121,7 +158,12 @@ METADATA = Table(
 READ_FILES = Table(
     "read_files",
     "Where each sample's reads are. The lake keeps no copy of them.",
-    (COHORT, SAMPLE, *_READ_FILE),
+    (
+        COHORT,
+        SAMPLE,
+        *_READ_FILE,
+        Column("run_accession", TEXT, "As listed, or in its name", nullable=True),
+    ),
     key=("cohort", "sample_id", "run", "role"),
 )
 
@@ -358,8 +400,32 @@ FAILURES = Table(
         Column("sample_id", TEXT, "The unit's sample, if it has one", nullable=True),
         Column("reference", TEXT, "The unit's reference, if it has one", nullable=True),
         Column("error", TEXT, "The file and the cause, on one line"),
+        Column("permanent", pa.bool_(), "It waits for other inputs, or for `--retry-failed`"),
+        Column("attempts", INT, "Refreshes in a row in which it failed in this way"),
+        Column("fingerprint", TEXT, "Digest of what it was tried with"),
     ),
     key=("stage", "unit"),
+)
+
+RUNS = Table(
+    "runs",
+    "One row a refresh. Of one that is `unfinished`, only the start is known.",
+    (
+        Column("run", LONG, "Counts up from 1"),
+        Column("started_at", _TIME, "When it began"),
+        Column("finished_at", _TIME, "When it ended", nullable=True),
+        Column("status", TEXT, "`done`, `failures`, `interrupted`, `stopped` or `unfinished`"),
+        Column("version", TEXT, "Of strainlake, with a digest of its source"),
+        Column("new_samples", LONG, "Samples that it found in the sources", nullable=True),
+        Column("units_done", LONG, "Units that it computed", nullable=True),
+        Column("units_failed", LONG, "Units and sources that it left failed", nullable=True),
+        Column("cpu_seconds", REAL, "Of the driver, and of workers within units", nullable=True),
+        Column("done_by_stage", pa.map_(TEXT, LONG), "Units that it computed", nullable=True),
+        Column("snapshot", LONG, "The lake as it left it", nullable=True),
+        Column("error", TEXT, "Why it `stopped`", nullable=True),
+        Column("settings", TEXT, "JSON object: each setting, and under `references` their own"),
+    ),
+    key=("run",),
 )
 
 SNAPSHOTS = Table(
@@ -367,12 +433,12 @@ SNAPSHOTS = Table(
     "One row a commit. The newest row says which version of each table is the lake.",
     (
         Column("snapshot", LONG, "Counts up from 1"),
-        Column("committed_at", pa.timestamp("us", "UTC"), "When it was made"),
+        Column("committed_at", _TIME, "When it was made"),
         Column("operation", TEXT, "What made it"),
         Column("versions", TEXT, "JSON object: each table's Delta version"),
     ),
     key=("snapshot",),
 )
 
-_DECLARED = [*globals().values(), *vars(community_schemas).values()]
+_DECLARED = [*globals().values(), *vars(source_schemas).values(), *vars(community_schemas).values()]
 TABLES = {table.name: table for table in _DECLARED if isinstance(table, Table)}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from lake.store.datasets import PrunedDataset
 from lake.store.delta_log import DeltaLog, FileIndex
 from lake.store.files import Rows
+from lake.store.leases import Lease
 from lake.store.location import Location
 from lake.store.schemas import SNAPSHOTS
 from lake.store.tables import Key, Table
@@ -25,6 +28,23 @@ class Store:
         self.location = location
         self._logs: dict[str, DeltaLog] = {}
         self._newest = Snapshot(self, 0, {})
+        self._lease: Lease | None = None
+        self.commits = 0
+        """How many snapshots were made through this object."""
+        self.failing_since: float | None = None
+        """When commits began to fail, so that one outage is waited for once."""
+
+    @contextmanager
+    def lease(self) -> Iterator[Lease]:
+        """Hold it from before reading the snapshot that a write rests on, until the commit."""
+        if self._lease:
+            yield self._lease
+            return
+        try:
+            with Lease(self.location, self.snapshot().number) as self._lease:
+                yield self._lease
+        finally:
+            self._lease = None
 
     def log(self, table: Table) -> DeltaLog:
         if table.name not in self._logs:
@@ -35,10 +55,19 @@ class Store:
         """The newest snapshot. Its number is the Delta version of the `snapshots` table."""
         number = self.log(SNAPSHOTS).latest_version()
         if number != self._newest.number:
-            key: dict[str, Any] = {"snapshot": number}
-            (row,) = Snapshot(self, number, {}).rows(SNAPSHOTS, key).read().to_pylist()
-            self._newest = Snapshot(self, number, json.loads(row["versions"]))
+            newest = self._find(number, among=number)
+            assert newest
+            self._newest = newest
         return self._newest
+
+    def snapshot_at(self, number: int) -> Snapshot | None:
+        """An earlier snapshot, unless `compact` has let it go."""
+        return self._find(number, among=self.snapshot().number)
+
+    def _find(self, number: int, among: int) -> Snapshot | None:
+        key: dict[str, Any] = {"snapshot": number}
+        rows = Snapshot(self, among, {}).rows(SNAPSHOTS, key).read().to_pylist()
+        return Snapshot(self, number, json.loads(rows[0]["versions"])) if rows else None
 
 
 @dataclass(frozen=True)
@@ -57,7 +86,7 @@ class Snapshot:
         return self._indexes[table.name]
 
     def dataset(self, table: Table) -> ds.Dataset:
-        return self.store.log(table).dataset(self.version(table))
+        return PrunedDataset(self.store.location, table, self.files(table))
 
     def rows(self, table: Table, key: Key) -> Rows:
         files = tuple(self.files(table).holding(key))
@@ -68,7 +97,7 @@ class Snapshot:
         condition = pc.scalar(True)
         for name, value in key.items():
             condition &= pc.field(name) == value
-        rows = self.dataset(table).to_table(filter=condition)
+        rows = self.dataset(table).scanner(filter=condition).to_table()
         return rows.sort_by([(name, "ascending") for name in table.key])
 
     def records(self, table: Table, **key: str) -> list[dict[str, Any]]:

@@ -22,6 +22,8 @@ class Column:
     nullable: bool = False
     encoding: Literal["DELTA_BINARY_PACKED", "PLAIN"] | None = None
     """Parquet's, in place of a dictionary: for values that move in small steps, or are mostly 0."""
+    names_object: bool = False
+    """Its values are the digests of inputs that the lake keeps."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Table:
 
     Rows of other tables go to the driver, which writes many units' rows to one sorted file.
     """
+    mergeable: bool = False
+    """`compact` may join the files of this bulk table, whose units can be very small."""
 
     @cached_property
     def schema(self) -> pa.Schema:
