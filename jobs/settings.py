@@ -6,7 +6,7 @@ import difflib
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from lake.errors import InputError
@@ -63,6 +63,13 @@ class Settings:
     def value(self, name: str, reference: str) -> Any:
         return self.changed.get((reference, name), self.changed.get(("", name), DEFAULTS[name]))
 
+    def in_force(self) -> dict[str, Any]:
+        own: dict[str, dict[str, Any]] = {}
+        for (reference, name), value in self.changed.items():
+            if reference:
+                own.setdefault(reference, {})[name] = value
+        return {name: self.value(name, "") for name in DEFAULTS} | {"references": own}
+
     def rules(self, kind: type[Rules], reference: str = "") -> Rules:
         if (kind, reference) not in self._rules:
             own = {field.name: name for name, (its, field) in _FIELDS.items() if its is kind}
@@ -75,7 +82,10 @@ class Settings:
         """The clade model, and the only rules that it reads."""
         if (choice := self.rules(ModelChoice, reference)).model == "tree":
             return choice, self.rules(CallRules, reference)
-        return choice, self.rules(PublishedRules, reference)
+        rules = self.rules(PublishedRules, reference)
+        if choice.model == "zinb_mle":
+            rules = replace(rules, min_probability=PublishedRules.min_probability)
+        return choice, rules
 
 
 def check_setting(name: str) -> None:

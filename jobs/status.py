@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lake.jobs.engine.planner import preview
+from lake.jobs.engine.planner import LakeState, Plan, preview
 from lake.jobs.engine.stage import Stage
 from lake.jobs.type_messages import ask_for_centroids
 from lake.store.connection import query
@@ -23,7 +23,16 @@ _REFERENCES = """
         (SELECT count(*) FROM stored_clades c WHERE c.reference = r.reference) AS clades
     FROM reference_genomes r ORDER BY reference
 """
-_COHORTS = "SELECT cohort, count(*) AS samples FROM stored_samples GROUP BY ALL ORDER BY ALL"
+_COHORTS = """
+    SELECT cohort, count(*) FILTER (kind = 1) AS samples, count(*) FILTER (kind = 2) AS sources,
+        count(*) FILTER (kind = 3) AS "skipped runs"
+    FROM (
+        SELECT cohort, 1 AS kind FROM stored_samples
+        UNION ALL SELECT cohort, 2 FROM sources
+        UNION ALL SELECT cohort, 3 FROM skipped_runs
+    )
+    GROUP BY ALL ORDER BY ALL
+"""
 _PROFILES = """
     SELECT cohort, source, count(*) AS profiles, avg(host_fraction) AS host,
         avg(other_fraction) AS "other non-prokaryote", avg(unclassified_fraction) AS unclassified
@@ -45,6 +54,8 @@ class StageStatus:
     stale: int
     """Pending units with an earlier result, which stays until it can be replaced."""
     failed: int
+    held: int
+    """Units that have failed for good, and so are not pending."""
     read_bytes: int
     """Bytes of reads that the pending units would fetch."""
 
@@ -61,7 +72,7 @@ class Status:
     type_warnings: list[dict[str, Any]]
 
 
-def stage_statuses(snapshot: Snapshot, stages: Sequence[Stage]) -> list[StageStatus]:
+def stage_statuses(plans: Iterable[Plan]) -> list[StageStatus]:
     return [
         StageStatus(
             plan.stage.name,
@@ -69,9 +80,10 @@ def stage_statuses(snapshot: Snapshot, stages: Sequence[Stage]) -> list[StageSta
             pending=len(plan.jobs),
             stale=sum(job.name in plan.stored for job in plan.jobs),
             failed=sum(job.name in plan.failed for job in plan.jobs),
+            held=len(plan.held),
             read_bytes=plan.read_bytes,
         )
-        for plan in preview(snapshot, stages)
+        for plan in plans
     ]
 
 
@@ -80,9 +92,9 @@ def status(snapshot: Snapshot, stages: Sequence[Stage]) -> Status:
     return Status(
         query(snapshot, _REFERENCES).to_dicts(),
         query(snapshot, _COHORTS).to_dicts(),
-        stage_statuses(snapshot, stages),
+        stage_statuses(preview(LakeState(snapshot), stages)),
         query(snapshot, _LEFT_OUT).to_dicts(),
-        snapshot.read(FAILURES).select(["stage", "unit", "error"]).to_pylist(),
+        snapshot.read(FAILURES).select(["stage", "unit", "permanent", "error"]).to_pylist(),
         query(snapshot, _PROFILES).to_dicts(),
         query(snapshot, "SELECT centroids, origin FROM centroid_sets ORDER BY ALL").to_dicts(),
         query(snapshot, "FROM type_warnings ORDER BY ALL").to_dicts(),

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.archive import Archive
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -34,7 +37,7 @@ def free_port():
 
 # Set before any S3 client exists, so that none looks for a cloud or for the developer's account.
 S3_ADDRESS = f"127.0.0.1:{free_port()}"
-for name in [name for name in os.environ if name.startswith("AWS_") or name == "STRAINLAKE_URI"]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "STRAINLAKE_"))]:
     del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -44,6 +47,8 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL=f"http://{S3_ADDRESS}",
     AWS_ALLOW_HTTP="true",
+    STRAINLAKE_ENA_URL="http://127.0.0.1:1",
+    STRAINLAKE_RETRIES="1",
 )
 
 
@@ -77,7 +82,7 @@ def minimap2():
 
 
 @contextmanager
-def service(command, folder, **environment):
+def service(command, folder, stop=signal.SIGTERM, **environment):
     with (folder / f"{uuid.uuid4().hex}.log").open("w") as log:
         process = subprocess.Popen(
             command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
@@ -85,35 +90,70 @@ def service(command, folder, **environment):
         try:
             yield
         finally:
-            process.terminate()
+            process.send_signal(stop)
             process.wait(60)
 
 
-@pytest.fixture(scope="session")
-def bucket(tmp_path_factory):
-    """The URI of an empty bucket on MinIO."""
-    from pyarrow import fs
+class Minio:
+    def __init__(self, folder):
+        self._folder, self._running = folder, ExitStack()
 
-    folder = tmp_path_factory.mktemp("minio")
-    command = [program("minio"), "server", "--quiet", "--address", S3_ADDRESS]
-    with service(
-        [*command, "--certs-dir", "certs", "data"],
-        folder,
-        MINIO_UPDATE="off",
-        MINIO_CALLHOME_ENABLE="off",
-        MINIO_BROWSER="off",
-        MINIO_ROOT_USER="testkey",
-        MINIO_ROOT_PASSWORD="testsecret",
-    ):
-        for _ in range(300):
+    def start(self, data="data"):
+        from pyarrow import fs
+
+        command = [program("minio"), "server", "--quiet", "--address", S3_ADDRESS]
+        self._running.enter_context(
+            service(
+                [*command, "--certs-dir", "certs", data],
+                self._folder,
+                signal.SIGKILL,
+                MINIO_UPDATE="off",
+                MINIO_CALLHOME_ENABLE="off",
+                MINIO_BROWSER="off",
+                MINIO_ROOT_USER="testkey",
+                MINIO_ROOT_PASSWORD="testsecret",
+            )
+        )
+        for _ in range(600):
             try:
                 urllib.request.urlopen(f"http://{S3_ADDRESS}/minio/health/cluster").close()
                 break
             except OSError:
-                time.sleep(0.1)
+                time.sleep(0.05)
         endpoint = os.environ["AWS_ENDPOINT_URL"]
         fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("tests")
-        yield "s3://tests"
+
+    def stop(self):
+        self._running.close()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def bucket(minio):
+    """The URI of a bucket on MinIO."""
+    return "s3://tests"
+
+
+@pytest.fixture(scope="session")
+def _archive():
+    archive = Archive()
+    yield archive
+    archive.close()
+
+
+@pytest.fixture
+def archive(_archive, monkeypatch):
+    """An empty stand-in for ENA, which accessions are resolved by."""
+    monkeypatch.setenv("STRAINLAKE_ENA_URL", f"{_archive.url}/ena/portal/api")
+    yield _archive
+    _archive.reset()
 
 
 @pytest.fixture(params=["disk", "s3"])

@@ -5,6 +5,7 @@ Each verb imports its own machinery, so that a query does not wait for Dask or N
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -12,16 +13,20 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from lake.errors import InputError
 from lake.jobs.api.communities import Communities
 from lake.jobs.api.handle import File, uri_of, uris_of
+from lake.jobs.api.upkeep import Upkeep
 
 if TYPE_CHECKING:
+    from datetime import date
+
     import duckdb
+    from distributed.deploy.cluster import Cluster as DaskCluster
     from matplotlib.figure import Figure
 
     from lake.jobs.engine.runner import RefreshResult
     from lake.jobs.status import StageStatus, Status
 
 
-class Lake(Communities):
+class Lake(Communities, Upkeep):
     """A lake in a folder or under an ``s3://`` prefix. Every call sees its newest snapshot.
 
     Refused input raises `lake.InputError` and changes nothing.
@@ -113,8 +118,9 @@ class Lake(Communities):
     ) -> None:
         """Take out what was added.
 
-        `kind` is an `isolate`, a `level` or a clade's `label`, of a `reference`; `centroids`; a
-        `synonym`; or a `cohort`'s `profiles`, by their source.
+        `kind` is a `sample`, `cohort` or `reference`, which goes with all that was derived from
+        it; a `source`, whose samples stay; an `isolate`, a `level` or a clade's `label`, of a
+        `reference`; `centroids`; a `synonym`; or a `cohort`'s `profiles`, by their source.
         """
         from lake.jobs.inputs.removal import remove
 
@@ -142,60 +148,83 @@ class Lake(Communities):
         return show_settings(self._snapshot(), name, reference)
 
     def add_samples(
-        self, cohort: str, files: File | Iterable[File], *, replace: bool = False
+        self,
+        cohort: str,
+        files: File | Iterable[File],
+        *,
+        replace: bool = False,
+        all_runs: bool = False,
+        once: bool = False,
     ) -> None:
-        """Add samples from sheets or read files. `replace` lets other reads take a known name."""
-        from lake.jobs.inputs.samples import add_samples
+        """Add samples from sheets, read files or accessions.
 
-        add_samples(self._store, cohort, uris_of(files), replace=replace)
+        Each refresh reads the sheets and accessions again, unless they are added `once`. `replace`
+        lets other reads take a known name. `all_runs` takes amplicon and RNA runs too.
+        """
+        from lake.jobs.inputs.samples import Request, add_samples, source_of
+
+        given = map(source_of, [files] if isinstance(files, str | os.PathLike) else files)
+        add_samples(self._store, Request(cohort, list(given), replace, all_runs, once))
 
     @overload
     def refresh(
         self,
         *,
         workers: int | None = None,
-        scheduler: str | None = None,
+        scheduler: str | DaskCluster | None = None,
         dry_run: Literal[False] = False,
+        recheck: bool = False,
+        retry_failed: bool = False,
+        wait: float = 600,
         progress: bool = True,
     ) -> RefreshResult: ...
 
     @overload
-    def refresh(self, *, dry_run: Literal[True]) -> list[StageStatus]: ...
+    def refresh(
+        self, *, dry_run: Literal[True], recheck: bool = False, retry_failed: bool = False
+    ) -> list[StageStatus]: ...
 
     def refresh(
         self,
         *,
         workers: int | None = None,
-        scheduler: str | None = None,
+        scheduler: str | DaskCluster | None = None,
         dry_run: bool = False,
+        recheck: bool = False,
+        retry_failed: bool = False,
+        wait: float = 600,
         progress: bool = True,
     ) -> RefreshResult | list[StageStatus]:
-        """Compute whatever is missing or stale, on a local cluster or at a Dask `scheduler`.
+        """Read the cohorts' sources again, and compute whatever is missing or stale.
+
+        The work runs on a local cluster, or at a `scheduler`: an address or a Dask cluster object,
+        which may be without workers for `wait` seconds. `recheck` looks at remote read files too.
+        `retry_failed` tries permanent failures again.
 
         A unit's error is not raised: it is in the result's `failed`, and in the view `failures`.
         A dry run returns each stage's pending work instead.
         """
         from lake.jobs.engine.cluster import Cluster
-        from lake.jobs.engine.runner import refresh
+        from lake.jobs.engine.runner import Options
+        from lake.jobs.refreshing import preview_refresh, refresh_lake
         from lake.jobs.stages import STAGES
-        from lake.jobs.status import stage_statuses
-        from lake.jobs.type_messages import ask_for_centroids, warn_of_types
 
-        snapshot = self._snapshot()
+        snapshot, options = self._snapshot(), Options(progress, recheck, retry_failed)
         if dry_run:
-            return stage_statuses(snapshot, STAGES)
-        with Cluster(self._store.location, workers, scheduler) as cluster:
-            result = refresh(self._store, STAGES, cluster, progress)
-        ask_for_centroids(self._snapshot())
-        if result.done["type"]:
-            warn_of_types(snapshot, self._snapshot())
-        return result
+            return preview_refresh(snapshot, STAGES, options)
+        with Cluster(self._store.location, workers, scheduler, wait) as cluster:
+            return refresh_lake(self._store, STAGES, cluster, options)
 
-    def sql(self, query: str) -> duckdb.DuckDBPyRelation:
-        """Return a lazy DuckDB relation. It keeps reading the snapshot of this moment."""
+    def sql(self, query: str, *, as_of: int | str | date | None = None) -> duckdb.DuckDBPyRelation:
+        """Return a lazy DuckDB relation. It keeps reading the snapshot of this moment.
+
+        `as_of` is the number of an earlier refresh in the view `runs`, or a time.
+        """
+        from lake.jobs.run_log import snapshot_after
         from lake.store import connection
 
-        return connection.query(self._snapshot(), query)
+        newest = self._snapshot()
+        return connection.query(newest if as_of is None else snapshot_after(newest, as_of), query)
 
     def status(self) -> Status:
         from lake.jobs.stages import STAGES

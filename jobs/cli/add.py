@@ -75,19 +75,30 @@ def add_reference(
 def add_samples(
     context: Context,
     files: Annotated[
-        list[str], Argument(metavar="SHEET | FILE...", help="Sheets, or FASTQ, BAM, CRAM or SAM.")
+        list[str],
+        Argument(
+            metavar="SHEET | FILE... | ACCESSION...",
+            help="Sheets; FASTQ, BAM, CRAM or SAM; or studies, samples and runs of ENA or SRA.",
+        ),
     ],
     cohort: Annotated[str, Option(metavar="NAME", help="The study that the samples belong to.")],
     replace: Annotated[
         bool, Option("--replace", help="Let other reads take the name of an earlier sample.")
     ] = False,
+    all_runs: Annotated[
+        bool, Option("--all-runs", help="Take runs that are labelled as amplicons or RNA too.")
+    ] = False,
+    once: Annotated[
+        bool, Option("--once", help="Do not read these sheets and accessions at each refresh.")
+    ] = False,
 ) -> None:
-    """Add samples from a sheet or from read files.
+    """Add samples from sheets, read files or accessions.
 
     A sheet has sample_id, and fastq_1 with or without fastq_2, or bam. Its other columns are
-    metadata.
+    metadata. ENA file reports, SRA RunInfo and Run Selector tables, nf-core/fetchngs sheets and
+    lists of accessions work as they are.
     """
-    open_lake(context).add_samples(cohort, files, replace=replace)
+    open_lake(context).add_samples(cohort, files, replace=replace, all_runs=all_runs, once=once)
 
 
 @add.command("level")

@@ -1,6 +1,7 @@
 """The verbs and their options. Nothing heavy is imported until a verb runs."""
 
 import logging
+import signal
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from lake.jobs.cli.add import add
 from lake.jobs.cli.communities import train
 from lake.jobs.cli.options import Reference, open_lake
 from lake.jobs.cli.outputs import export, plot
+from lake.jobs.cli.upkeep import compact, verify
 
 logger = logging.getLogger(__name__)
 
@@ -75,15 +77,35 @@ def refresh(
         str | None, Option(metavar="ADDRESS", help="Use a running Dask cluster.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what there is to do.")] = False,
+    recheck: Annotated[
+        bool, Option("--recheck", help="Look for changes in remote read files too.")
+    ] = False,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Try permanent failures again.")
+    ] = False,
+    wait: Annotated[
+        float, Option(metavar="SECONDS", help="How long a cluster may be without workers.")
+    ] = 600,
 ) -> None:
-    """Compute whatever is missing or stale."""
+    """Read the cohorts' sources again, and compute whatever is missing or stale."""
     from lake.jobs.cli import display
 
+    opened = open_lake(context)
     if dry_run:
-        print(display.plan(open_lake(context).refresh(dry_run=True)))
+        print(
+            display.plan(opened.refresh(dry_run=True, recheck=recheck, retry_failed=retry_failed))
+        )
         return
+    # This is how systemd, Slurm and Kubernetes press Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        result = open_lake(context).refresh(workers=workers, scheduler=scheduler)
+        result = opened.refresh(
+            workers=workers,
+            scheduler=scheduler,
+            recheck=recheck,
+            retry_failed=retry_failed,
+            wait=wait,
+        )
     except KeyboardInterrupt:
         logger.info("Interrupted. The next refresh carries on from the finished units.")
         raise
@@ -103,11 +125,14 @@ def sql(
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="Default: standard output.")
     ] = None,
+    as_of: Annotated[
+        str | None, Option(metavar="RUN | TIME", help="The lake after an earlier refresh.")
+    ] = None,
 ) -> None:
     """Query the lake."""
     from lake.jobs.cli.results import write_result
 
-    write_result(open_lake(context).sql(query), file_format, output)
+    write_result(open_lake(context).sql(query, as_of=as_of), file_format, output)
 
 
 @app.command()
@@ -119,6 +144,8 @@ def status(context: Context) -> None:
 
 
 app.command()(train)
+app.command()(verify)
+app.command()(compact)
 
 
 @app.command()
@@ -127,11 +154,14 @@ def remove(
     kind: Annotated[str, Argument(metavar="KIND")],
     names: Annotated[list[str], Argument(metavar="NAME...")],
     reference: Reference = None,
-    cohort: Annotated[str | None, Option(metavar="NAME", help="Whose profiles.")] = None,
+    cohort: Annotated[
+        str | None, Option(metavar="NAME", help="Whose samples, sources or profiles.")
+    ] = None,
 ) -> None:
     """Take out what was added.
 
-    KIND is isolate, level, label, centroids, synonym, or profiles (named by their source).
+    KIND is sample, cohort or reference, with all that was derived from it; source, whose samples
+    stay; or isolate, level, label, centroids, synonym, or profiles (named by their source).
     """
     open_lake(context).remove(kind, names, reference=reference, cohort=cohort)
 

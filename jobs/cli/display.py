@@ -25,7 +25,10 @@ def table(records: Sequence[Mapping[str, Any]]) -> str:
     skin          3
     """
     names = list(records[0])
-    numeric = [any(isinstance(r[name], int | float) for r in records) for name in names]
+    numeric = [
+        any(type(r[name]) is not bool and isinstance(r[name], int | float) for r in records)
+        for name in names
+    ]
     return aligned([names, *([_cell(r[name]) for name in names] for r in records)], numeric)
 
 
@@ -40,6 +43,8 @@ def aligned(rows: Sequence[Sequence[str]], to_the_right: Sequence[bool]) -> str:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.3g}" if 0 < value < 0.001 else f"{value:.3f}"
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
@@ -54,6 +59,7 @@ def plan(stages: Sequence[StageStatus]) -> str:
                 "to do": stage.pending,
                 "of which stale": stage.stale,
                 "failed last time": stage.failed,
+                "failed for good": stage.held,
             }
             for stage in stages
         ]
@@ -68,6 +74,8 @@ def refresh_summary(result: RefreshResult) -> str:
     done = ", ".join(f"{count:,} {stage}" for stage, count in result.done.items())
     if result.failed:
         failed = f"{len(result.failed):,} failed; the view `failures` lists them."
+        if result.held:
+            failed += f" {len(result.held):,} had failed for good, and wait for --retry-failed."
         return f"Done: {done}. {failed}" if done else failed
     return f"Done: {done}." if done else "Nothing to do."
 

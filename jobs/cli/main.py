@@ -6,7 +6,7 @@ import io
 import logging
 import sys
 
-from lake.errors import InputError, LakeError, one_line
+from lake.errors import InputError, LakeError, one_line, redact
 from lake.jobs.cli.commands import app
 
 FAILED, REFUSED = 1, 2
@@ -16,7 +16,7 @@ class _Messages(logging.Handler):
     """Looks up standard error each time, so that a progress bar can keep messages above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        print(redact(self.format(record)), file=sys.stderr, flush=True)
 
 
 def _lake_first(arguments: list[str]) -> list[str]:
@@ -42,6 +42,6 @@ def main() -> None:
     except Exception as error:
         if logger.isEnabledFor(logging.DEBUG):
             raise
-        hint = "" if isinstance(error, LakeError) else " (--debug shows the traceback)"
+        hint = "" if isinstance(error, LakeError | OSError) else " (--debug shows the traceback)"
         print(f"error: {one_line(error)}{hint}", file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, InputError) else FAILED)

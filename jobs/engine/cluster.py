@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import logging
+import math
 import posixpath
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from lake.errors import InputError, LakeError, one_line
+from lake.errors import InputError, LakeError, one_line, redact
 from lake.formats import sources
+from lake.jobs.engine.release import release
+from lake.jobs.engine.worker import other_release
 from lake.store.location import Location
 
 if TYPE_CHECKING:
     from distributed import Client
+    from distributed.deploy.cluster import Cluster as DaskCluster
 
 logger = logging.getLogger(__name__)
 
+WAIT_SECONDS = 600
 _BYTES_PER_WORKER = 2 * 2**30
 _CONNECT_SECONDS = 15
-_WORKER_WAIT_SECONDS = 600
+_SECONDS_BETWEEN_COUNTS = 1
 _FOLDERS_TO_CHECK = 20
 # Ctrl-C reaches the workers too. The driver stops them, after it has committed what is finished.
 _OUTLAST_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, lambda *_: None)\n"
@@ -30,36 +37,84 @@ _OUTLAST_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, lambda *_: None)\
 class Cluster(ExitStack):
     """Closing it stops a local cluster, and only disconnects from a running one."""
 
-    def __init__(self, location: Location, workers: int | None, scheduler: str | None) -> None:
+    def __init__(
+        self,
+        location: Location,
+        workers: int | None,
+        scheduler: str | DaskCluster | None,
+        wait: float = WAIT_SECONDS,
+    ) -> None:
         if workers is not None and scheduler is not None:
             raise InputError("give --workers or --scheduler, not both")
         if workers is not None and workers < 1:
             raise InputError(f"--workers must be 1 or more, not {workers}")
+        if not wait >= 0:
+            raise InputError(f"--wait must be 0 or more seconds, not {wait}")
         super().__init__()
-        self._location = location
-        self._workers = workers
-        self._scheduler = scheduler
+        self._location, self._workers, self._scheduler = location, workers, scheduler
+        self._address = redact(str(getattr(scheduler, "scheduler_address", scheduler or "Dask")))
+        self._wait = wait
         self._client: Client | None = None
+        self._threads, self._counted_at, self._staffed_at = 0, -math.inf, math.inf
 
     def connect(self) -> Client:
         if self._client is None:
             self._client = self._join(self._scheduler) if self._scheduler else self._start()
+            if self._scheduler:
+                self._staffed_at = time.monotonic()
+                while not self._count_threads():
+                    time.sleep(_SECONDS_BETWEEN_COUNTS)
+                self._check_releases()
         return self._client
 
     def threads(self) -> int:
-        return max(sum(self.connect().nthreads().values()), 1)
+        """At least 1. Raises if the cluster has been without workers for too long."""
+        if time.monotonic() - self._counted_at >= _SECONDS_BETWEEN_COUNTS:
+            self._count_threads()
+        return max(self._threads, 1)
 
-    def check_reach(self, uris: Sequence[str]) -> None:
+    def _count_threads(self) -> int:
+        first, had = self._counted_at < 0, self._threads
+        try:
+            self._threads = sum(self.connect().nthreads().values())
+        except (OSError, RuntimeError) as error:
+            raise LakeError(
+                f"{self._address}: the scheduler is gone ({one_line(error)})"
+            ) from error
+        self._counted_at = time.monotonic()
+        if self._threads:
+            self._staffed_at = self._counted_at
+        elif self._counted_at - self._staffed_at > self._wait:
+            raise LakeError(
+                f"{self._address}: no worker for {self._wait:g} s; --wait allows longer"
+            )
+        elif self._scheduler and (first or had):
+            logger.info("Waiting for a worker to join %s.", self._address)
+        return self._threads
+
+    def _check_releases(self) -> None:
+        try:
+            answers = self.connect().run(release)
+        except (ImportError, AttributeError) as error:
+            raise InputError(
+                f"{self._address}: workers need strainlake {release()} installed"
+            ) from error
+        for worker, its in answers.items():
+            if its != release():
+                raise InputError(other_release(f"worker {worker}", its, release()))
+
+    def check_reach(self, uris: Iterable[str]) -> None:
         """Refuse to start if a remote worker cannot see the lake, or reads that are seen here."""
         if not self._scheduler:
             return
-        one_a_folder = list({posixpath.dirname(uri): uri for uri in uris}.values())
-        step = len(one_a_folder) // _FOLDERS_TO_CHECK + 1
-        visible = [uri for uri in one_a_folder[::step] if not _out_of_reach(None, [uri])]
-        try:
-            answers = self.connect().run(_out_of_reach, self._location, visible)
-        except ImportError as error:
-            raise InputError(f"{self._scheduler}: workers need strainlake installed") from error
+        # One file of a folder, or of a server.
+        places = {
+            posixpath.dirname(uri) if sources.is_local(uri) else urlsplit(uri).netloc: uri
+            for uri in uris
+        }
+        chosen = list(places.values())[:: len(places) // _FOLDERS_TO_CHECK + 1]
+        visible = [uri for uri in chosen if not _out_of_reach(None, [uri])]
+        answers = self.connect().run(_out_of_reach, self._location, visible)
         for worker, problem in answers.items():
             if problem:
                 raise InputError(
@@ -79,6 +134,8 @@ class Cluster(ExitStack):
             "distributed.worker.multiprocessing-method": "spawn",
             # Workers hold no data that Dask could spill, so one that paused would never resume.
             "distributed.worker.memory.pause": False,
+            # `dispatch` tries again by itself, and then knows which unit is to blame.
+            "distributed.scheduler.allowed-failures": 0,
             # These sample each process for a dashboard, and there is none.
             "distributed.worker.profile.enabled": False,
             "distributed.admin.system-monitor.interval": "10s",
@@ -104,20 +161,16 @@ class Cluster(ExitStack):
         self.callback(client.close)
         return client
 
-    def _join(self, address: str) -> Client:
+    def _join(self, scheduler: str | DaskCluster) -> Client:
         from distributed import Client
 
         try:
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(f"{address}: no Dask scheduler answers ({one_line(error)})") from error
+            raise InputError(
+                f"{self._address}: no Dask scheduler answers ({one_line(error)})"
+            ) from error
         self.callback(client.close)
-        if not client.nthreads():
-            logger.info("Waiting for a worker to join %s.", address)
-            try:
-                client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-            except TimeoutError as error:
-                raise LakeError(f"{address}: no worker in {_WORKER_WAIT_SECONDS} s") from error
         return client
 
 

@@ -6,16 +6,17 @@ import logging
 import math
 import uuid
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from lake.errors import LakeError, one_line
+from lake.errors import InputError, LakeError, one_line
 from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.planner import Job, Plan
+from lake.jobs.engine.release import release
 from lake.jobs.engine.stage import Task, bundled
-from lake.jobs.engine.worker import Outcome, run_batch
+from lake.jobs.engine.worker import COSTLY_ATTEMPTS, Outcome, run_batch
 from lake.store.schemas import TABLES
 
 if TYPE_CHECKING:
@@ -24,12 +25,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _BATCHES_PER_THREAD = 3
+_DIED = Outcome(error="its worker died each time; out of memory?", most_attempts=COSTLY_ATTEMPTS)
 
 
-def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Iterator[list[tuple[Job, Outcome]]]:
+def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Generator[list[tuple[Job, Outcome]]]:
     """Yield each batch as it finishes, and an empty one for each second in which none does."""
-    from distributed import KilledWorker
-
     client, debug = cluster.connect(), logger.isEnabledFor(logging.DEBUG)
     # Small stages get small batches, so that every worker has something to do.
     bundles = _bundles(jobs)
@@ -47,41 +47,54 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Iterator[list[tup
     on_trial = False
 
     def submit(batch: list[Job]) -> None:
-        work = partial(run_batch, plan.stage, [_task(plan, job) for job in batch], debug)
+        work = partial(run_batch, plan.stage, [_task(plan, job) for job in batch], debug, release())
         future = client.submit(work, key=f"{plan.stage.name}-{uuid.uuid4().hex}")
         flying[future] = batch
         future.add_done_callback(landed.put)
 
-    while queue or flying or suspects:
-        room = _BATCHES_PER_THREAD * cluster.threads() if queue else 0
-        while queue and len(flying) < room:
-            submit(queue.popleft())
-        if not flying:
-            on_trial = True
-            submit([suspects.popleft()])
-        try:
-            future = landed.get(timeout=1)
-        except Empty:
-            yield []
-            continue
-        batch = flying.pop(future)
-        try:
-            outcomes = future.result()
-        except KilledWorker:
-            if len(batch) > 1:
+    try:
+        while queue or flying or suspects:
+            room = _BATCHES_PER_THREAD * cluster.threads()
+            while queue and len(flying) < room:
+                submit(queue.popleft())
+            if not flying:
+                on_trial = True
+                submit([suspects.popleft()])
+            try:
+                future = landed.get(timeout=1)
+            except Empty:
+                yield []
+                continue
+            batch = flying.pop(future)
+            if outcomes := _outcomes(future):
+                yield list(zip(batch, outcomes, strict=True))
+            elif len(batch) > 1:
                 # A bundle that is too much for a worker may fit one unit at a time.
                 parts = _bundles(batch)
                 queue.extendleft(parts if len(parts) > 1 else ([job] for job in batch))
             elif not on_trial:
                 suspects.extend(batch)
             else:
-                yield [(batch[0], Outcome(error="its worker died each time; out of memory?"))]
-            continue
-        except Exception as error:
-            raise LakeError(f"the cluster failed: {one_line(error)}") from error
-        finally:
+                yield [(batch[0], _DIED)]
+    finally:
+        for future in flying:  # Or a running cluster would go on with the queued ones.
             future.release()
-        yield list(zip(batch, outcomes, strict=True))
+
+
+def _outcomes(future: Future[list[Outcome]]) -> list[Outcome] | None:
+    """None if its worker died."""
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker:
+        return None
+    except InputError:
+        raise
+    except Exception as error:
+        raise LakeError(f"the cluster failed: {one_line(error)}") from error
+    finally:
+        future.release()
 
 
 def _bundles(jobs: list[Job]) -> list[list[Job]]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
-from lake.jobs.engine.planner import Job, LakeState, Plan
+from lake.jobs.engine.planner import Failure, Job, LakeState, Plan
 from lake.jobs.engine.worker import Outcome
 from lake.store.commits import Change, commit
 from lake.store.schemas import FAILURES, UNITS
@@ -23,14 +23,16 @@ class Recorder:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.recorded: dict[str, str | None] = {}
-        """The error of each committed unit, or None if it succeeded."""
+        self.done = 0
+        self.errors: list[tuple[Job, str]] = []
+        self.mended: list[str] = []
+        """Of the committed units: how many succeeded, which failed, and which no longer do."""
         self._waiting: list[tuple[Job, Outcome]] = []
         self._waiting_rows = 0
         self._due = time.monotonic() + _LEAST_PAUSE
         # What the lake says of the units left to record. Only others' commits can change that.
         self._stored, self._failed = plan.stored, plan.failed
-        self._known_at = plan.snapshot.number
+        self._known_at = _ledger_versions(plan.snapshot)
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self._waiting.append((job, outcome))
@@ -50,7 +52,7 @@ class Recorder:
 
     def tidy(self) -> None:
         """Remove the results of unwanted units, and the failures of units with nothing to do."""
-        settled = self.plan.failed.keys() - {job.name for job in self.plan.jobs}
+        settled = self.plan.failed.keys() - {job.name for job in self.plan.jobs} - self.plan.held
         if self.plan.obsolete or settled:
             self._commit([], self.plan.obsolete, settled)
 
@@ -65,10 +67,10 @@ class Recorder:
 
         def build(base: Snapshot) -> list[Change]:
             nonlocal ours
-            if base.number != self._known_at:
+            if _ledger_versions(base) != self._known_at:
                 state = LakeState(base)
                 self._stored, self._failed = state.finished(stage), state.failed(stage)
-                self._known_at = base.number
+                self._known_at = _ledger_versions(base)
             stored, failed = self._stored, self._failed
 
             # A unit that another refresh has stored since the plan was made is left to it. Ours
@@ -81,8 +83,11 @@ class Recorder:
             gone = [*replaced, *filter(untouched, obsolete)]
             return [*self._results(ours, gone), *self._failures(ours, settled, failed)]
 
-        self._known_at = commit(plan.snapshot.store, f"refresh {stage.name}", build).number
-        self.recorded |= {job.name: outcome.error for job, outcome in ours}
+        snapshot = commit(plan.snapshot.store, f"refresh {stage.name}", build)
+        self._known_at = _ledger_versions(snapshot)
+        self.done += sum(not outcome.error for _, outcome in ours)
+        self.errors += [(job, outcome.error) for job, outcome in ours if outcome.error]
+        self.mended += [job.name for job, o in ours if not o.error and job.name in plan.failed]
 
     def _results(self, outcomes: list[tuple[Job, Outcome]], gone: list[str]) -> list[Change]:
         stage = self.plan.stage
@@ -107,15 +112,30 @@ class Recorder:
         self,
         outcomes: list[tuple[Job, Outcome]],
         settled: Collection[str],
-        failed: Mapping[str, str],
+        failed: Mapping[str, Failure],
     ) -> list[Change]:
         stage = self.plan.stage.name
-        news = [(job, o.error) for job, o in outcomes if o.error != failed.get(job.name)]
+        found = ((job, _failure(job, o, failed.get(job.name))) for job, o in outcomes)
+        news = [(job, failure) for job, failure in found if failure != failed.get(job.name)]
         cleared = [name for name in (*settled, *(job.name for job, _ in news)) if name in failed]
         rows = FAILURES.from_records(
-            {**job.unit.key, "stage": stage, "unit": job.name, "error": error}
-            for job, error in news
-            if error
+            {**job.unit.key, "stage": stage, "unit": job.name, **failure._asdict()}
+            for job, failure in news
+            if failure
         )
         keys = [{"stage": stage, "unit": name} for name in cleared]
         return [Change(FAILURES, keys, rows)] if keys or len(rows) else []
+
+
+def _failure(job: Job, outcome: Outcome, last: Failure | None) -> Failure | None:
+    if not outcome.error:
+        return None
+    if job.unit.problem:
+        return Failure(outcome.error, "", 1, True)
+    again = last and (last.error, last.fingerprint) == (outcome.error, job.attempt)
+    attempts = last.attempts + 1 if last and again else 1
+    return Failure(outcome.error, job.attempt, attempts, attempts >= outcome.most_attempts)
+
+
+def _ledger_versions(snapshot: Snapshot) -> tuple[int, int]:
+    return snapshot.version(UNITS), snapshot.version(FAILURES)

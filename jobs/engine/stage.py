@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Rules = TypeVar("Rules")
 
+_as_json = json.JSONEncoder(sort_keys=True).encode
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Unit:
     key: Key
     """The stage's key columns, and any others that `failures` should show."""
@@ -78,8 +80,11 @@ class Stage:
     prepare: Callable[[Sequence[Task]], Any] | None = None
     """Does the work that a bundle's units share. No result may depend on which are pending."""
     batch_size: int = 1
-    recheck: Callable[[LakeState], None] | None = None
-    """Looks at inputs outside the lake before planning, and tells the state what has changed."""
+    recheck: Callable[[LakeState, bool], None] | None = None
+    """Looks at inputs outside the lake before planning, and tells the state what has changed.
+
+    Its second argument asks it to look at those too that cost a request.
+    """
 
     def unit_name(self, key: Key) -> str:
         return "/".join(key[name].replace("%", "%25").replace("/", "%2F") for name in self.key)
@@ -89,7 +94,7 @@ class Stage:
 
     def fingerprint(self, unit: Unit) -> str:
         recipe = _recipe(self.name, self.version, unit.settings)
-        described = recipe + json.dumps(unit.inputs, sort_keys=True)
+        described = recipe + _as_json(unit.inputs)
         return hashlib.sha256(described.encode()).hexdigest()[:32]
 
 

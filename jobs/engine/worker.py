@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import ctypes
 import logging
+import math
+import os
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 import pyarrow as pa
 
-from lake.errors import LakeError, one_line
+from lake.errors import Damaged, InputError, LakeError, Unavailable, one_line
+from lake.jobs.engine.release import release
 from lake.jobs.engine.stage import Stage, Task, bundled
 from lake.store.files import DataFile, write_file
 
 logger = logging.getLogger(__name__)
 
+COSTLY_ATTEMPTS = 3
+"""For a failure that may pass, and that takes the whole unit's work to meet again."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -27,13 +33,34 @@ class Outcome:
     files: dict[str, DataFile] = field(default_factory=dict)
     notes: Sequence[str] = ()
     error: str | None = None
+    most_attempts: float = math.inf
+    """In how many refreshes it may fail in this way before it is no longer tried."""
+    cpu_seconds: float = 0
 
 
-def run_batch(stage: Stage, tasks: Sequence[Task], debug: bool = False) -> list[Outcome]:
+def run_batch(
+    stage: Stage, tasks: Sequence[Task], debug: bool = False, wanted: str | None = None
+) -> list[Outcome]:
     """The tasks of a bundle must be neighbours. Whatever one unit raises, the others go on."""
+    # A worker can join at any time, so each batch brings the driver's release.
+    if wanted and wanted != release():
+        raise InputError(other_release(f"a worker on {socket.gethostname()}", release(), wanted))
     _keep_freed_memory()
-    bundles = bundled(tasks, lambda task: task.unit)
-    return [outcome for bundle in bundles for outcome in _run_bundle(stage, bundle, debug)]
+    started, bundles = sum(os.times()[:4]), bundled(tasks, lambda task: task.unit)
+    first, *rest = (outcome for its in bundles for outcome in _run_bundle(stage, its, debug))
+    return [replace(first, cpu_seconds=sum(os.times()[:4]) - started), *rest]
+
+
+def other_release(worker: str, its: str, ours: str) -> str:
+    return f"{worker} runs strainlake {its}, and this is {ours}; install the same on both"
+
+
+def _most_attempts(error: Exception) -> float:
+    if isinstance(error, Damaged):
+        return COSTLY_ATTEMPTS
+    if isinstance(error, InputError) and not isinstance(error, Unavailable):
+        return 1
+    return math.inf if isinstance(error, LakeError | OSError) else COSTLY_ATTEMPTS
 
 
 @cache
@@ -51,7 +78,7 @@ def _run_bundle(stage: Stage, tasks: Sequence[Task], debug: bool) -> list[Outcom
     def failure(task: Task, error: Exception) -> Outcome:
         if debug and not isinstance(error, LakeError):
             logger.exception("%s %s", stage.name, task.unit.key)
-        return Outcome(error=one_line(error))
+        return Outcome(error=one_line(error), most_attempts=_most_attempts(error))
 
     try:
         prepared = stage.prepare(tasks) if stage.prepare else None

@@ -1,9 +1,9 @@
-"""`remove`: take out what was added. The next refresh removes what was derived from it."""
+"""`remove`: take out what was added."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 import pyarrow as pa
@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from lake.errors import InputError, first_few
 from lake.jobs.given_clades import NAMES
-from lake.jobs.inputs.groups import relatives_of
+from lake.jobs.inputs import deep_removal
+from lake.jobs.inputs.groups import relatives_of, report_pileups_to_redo
 from lake.jobs.inputs.names import known_reference
 from lake.jobs.inputs.profiles import FROM_READS
 from lake.jobs.selection import narrowed, rows_of
@@ -38,6 +39,7 @@ from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
 
+_OF_REFERENCE = ("isolate", "level", "label")
 _OF_COMMUNITIES = {
     "centroids": ("centroids", (CENTROID_SETS, CENTROIDS, TRAINING_SCORES)),
     "profiles": ("source", (PROFILES, PROFILE_TAXA, PROFILE_NAMES)),
@@ -49,15 +51,35 @@ _OF_COMMUNITIES = {
 def remove(
     store: Store, kind: str, names: Collection[str], reference: str | None, cohort: str | None
 ) -> None:
-    if kind in ("isolate", "level", "label"):
-        commit(store, f"remove {kind}", partial(_of_reference, kind, names, reference))
-    elif kind in _OF_COMMUNITIES:
-        commit(store, f"remove {kind}", partial(_of_communities, kind, names, cohort))
-    else:
-        raise InputError(
-            f"{kind!r} cannot be removed, only: isolate, level, label, {', '.join(_OF_COMMUNITIES)}"
-        )
-    logger.info("Removed %s. The next refresh applies that.", first_few(list(names)))
+    if not names:
+        raise InputError(f"name the {kind} to remove")
+    deep: dict[str, Callable[[Snapshot], list[Change]]] = {
+        "sample": partial(deep_removal.without_samples, names, cohort),
+        "cohort": partial(deep_removal.without_cohorts, names),
+        "reference": partial(deep_removal.without_references, names),
+        "source": partial(deep_removal.without_sources, names, cohort),
+    }
+    builds = (
+        deep
+        | {its: partial(_of_reference, its, names, reference) for its in _OF_REFERENCE}
+        | {its: partial(_of_communities, its, names, cohort) for its in _OF_COMMUNITIES}
+    )
+    if kind not in builds:
+        raise InputError(f"{kind!r} cannot be removed, only: {', '.join(builds)}")
+    # An option that narrows nothing must not be taken for one that does.
+    if reference is not None and kind not in _OF_REFERENCE:
+        raise InputError(f"a {kind} is removed from the whole lake, so leave out --reference")
+    if cohort is not None and kind not in ("sample", "source", "profiles"):
+        raise InputError(f"a {kind} is removed from the whole lake, so leave out --cohort")
+    before = store.snapshot()
+    after = commit(store, f"remove {kind}", builds[kind])
+    outcome = ", with all that was derived" if kind in deep else ". The next refresh applies that"
+    if kind == "source":
+        outcome = ". Its samples stay"
+    logger.info("Removed %s%s.", first_few(list(names)), outcome)
+    for record in before.records(REFERENCE_GENOMES) if kind == "reference" else ():
+        if record["reference"] in names:
+            report_pileups_to_redo(after, relatives_of(after, record))
 
 
 def _of_communities(

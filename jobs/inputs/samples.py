@@ -1,131 +1,193 @@
-"""`add samples`: record where a cohort's reads are, and its metadata."""
+"""`add samples`: record where a cohort's reads are, its metadata, and where both came from."""
 
 from __future__ import annotations
 
 import logging
+import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats.cell_types import type_column
-from lake.formats.sample_sheets import Sample, read_samples
+from lake.formats import ena, sources
+from lake.formats.listings import Listing, is_accession, read_listing
+from lake.formats.sample_sheets import from_file_names, holds_reads, refuse_repeats
+from lake.jobs.inputs.intake import Intake, Record
 from lake.jobs.inputs.names import check_name
-from lake.jobs.inputs.read_files import describe_runs
-from lake.store.commits import Change, commit, update
-from lake.store.schemas import METADATA, READ_FILES, SAMPLES
+from lake.jobs.inputs.read_files import for_each_file
+from lake.store.commits import Change, commit, joined, update
+from lake.store.schemas import SAMPLES
 from lake.store.snapshots import Snapshot, Store
+from lake.store.source_schemas import REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
 
 logger = logging.getLogger(__name__)
 
-Record = dict[str, Any]
+
+@dataclass(frozen=True)
+class Request:
+    cohort: str
+    given: Sequence[str]
+    """Accessions, and the absolute addresses of sheets and read files."""
+    replace: bool
+    all_runs: bool
+    once: bool
 
 
-def add_samples(store: Store, cohort: str, uris: Sequence[str], *, replace: bool) -> None:
+def source_of(given: str | os.PathLike[str]) -> str:
+    """A file that is named like an accession is still a file."""
+    text = os.fspath(given)
+    return (
+        text.upper() if is_accession(text) and not Path(text).is_file() else sources.absolute(text)
+    )
+
+
+def add_samples(store: Store, request: Request) -> None:
+    cohort, folder = request.cohort, str(Path.cwd())
     check_name("cohort", cohort)
-    samples = read_samples(uris)
-    if not samples:
-        raise InputError("give a sample sheet or read files")
-    for sample in samples:
-        check_name(f"{sample.origin}: sample", sample.sample_id)
+    if not request.given:
+        raise InputError("give a sample sheet, read files or accessions")
     store.location.exists()  # Refuses a newer format.
-    known = store.snapshot().records(READ_FILES, cohort=cohort)
-    headers: dict[str, bytes] = {}
-    files = _file_records(known, cohort, samples, headers)
-    metadata = _metadata_records(cohort, samples)
-    if not replace:
-        _refuse_lost_files(samples, known)
+    bare = from_file_names(list(filter(holds_reads, request.given)))
+    names = [source for source in dict.fromkeys(request.given) if not holds_reads(source)]
+    found = for_each_file(partial(_read, ena.Portal(), folder), names, is_accession)
+    listings = dict(zip(names, found, strict=True))
+    samples = [*bare, *(sample for listing in found for sample in listing.samples)]
+    refuse_repeats(samples)
+    remembered = {s: its for s, its in listings.items() if not request.once and _lasts(s)}
+
+    @lru_cache(maxsize=1)
+    def prepare(number: int) -> tuple[Intake, list[Change], list[Record]]:
+        snapshot = store.snapshot_at(number) or store.snapshot()
+        intake, stored = Intake(snapshot, cohort, request.replace), snapshot.records(SOURCES)
+        rivals = {*listings, *(r["source"] for r in stored if r["cohort"] == cohort)}
+        for sample in samples:
+            intake.take_sample(sample)
+        for source, listing in listings.items():
+            for run in listing.runs:
+                intake.take_run(run, source, request.all_runs, rivals)
+        changes = intake.changes()
+        for problem in intake.problems.values():
+            raise problem
+        rows = [
+            {"cohort": cohort, "source": source, "folder": folder, "digest": listing.digest}
+            | {"all_runs": request.all_runs}
+            for source, listing in remembered.items()
+        ]
+        reused = [r for r in stored if r["cohort"] != cohort and _is_reused(r, listings)]
+        return (
+            intake,
+            joined(
+                [
+                    *changes,
+                    *update(SOURCES, SOURCES.key, stored, rows),
+                    *entry_changes(snapshot, cohort, remembered),
+                    *forget_sources(reused),
+                    *_restored(snapshot, cohort, listings, [sample.sample_id for sample in bare]),
+                ]
+            ),
+            reused,
+        )
+
+    intake, _, reused = prepare(store.snapshot().number)  # Any refusal comes before any writing.
+    store.location.create()
 
     def build(snapshot: Snapshot) -> list[Change]:
-        stored_files = snapshot.records(READ_FILES, cohort=cohort)
-        if not replace:  # Again, since another `add` may have got in first.
-            _refuse_lost_files(samples, stored_files)
-        stored_samples = snapshot.records(SAMPLES, cohort=cohort)
-        subjects = {record["sample_id"]: record["subject"] for record in stored_samples}
-        subjects |= {s.sample_id: s.subject for s in samples if s.names_subject}
-        listed = [
-            {"cohort": cohort, "sample_id": s.sample_id, "subject": subjects.get(s.sample_id)}
-            for s in samples
-        ]
-        return [
-            *update(SAMPLES, SAMPLES.key, stored_samples, listed),
-            *update(READ_FILES, SAMPLES.key, stored_files, files),
-            *update(METADATA, METADATA.key, snapshot.records(METADATA, cohort=cohort), metadata),
-        ]
+        intake, changes, _ = prepare(snapshot.number)
+        for content in intake.headers.values():
+            store.location.put_object(content)
+        return changes
 
-    store.location.create()
-    for content in headers.values():
-        store.location.put_object(content)
-    snapshot = commit(store, "add samples", build)
+    total = len(commit(store, "add samples", build).read(SAMPLES, cohort=cohort))
+    recorded = first_few(list(intake.files)) or "no new reads"
+    logger.info("Recorded %s. Cohort %r has %d sample(s).", recorded, cohort, total)
+    report_intake(intake)
+    _report_doubts(intake)
+    for record in reused:
+        logger.warning(
+            "%s has changed since it was added to cohort %r, which keeps its samples and no "
+            "longer follows it.",
+            *(record["source"], record["cohort"]),
+        )
 
-    total = len(snapshot.read(SAMPLES, cohort=cohort))
-    names = [sample.sample_id for sample in samples]
-    logger.info("Recorded %s. Cohort %r has %d sample(s).", first_few(names), cohort, total)
-    if split := repeats(re.sub(r"_L00\d$", "", name) for name in names):
+
+def entry_changes(
+    snapshot: Snapshot, cohort: str, listings: Mapping[str, Listing], but: Iterable[str] = ()
+) -> list[Change]:
+    left_out = set(but)
+    entries = [
+        {"cohort": cohort, "source": source, "sample_id": s.sample_id, "digest": s.digest}
+        for source, listing in listings.items()
+        for s in listing.samples
+        if s.sample_id not in left_out
+    ]
+    stored = snapshot.records(SHEET_ENTRIES, cohort=cohort) if entries else []
+    return update(SHEET_ENTRIES, SHEET_ENTRIES.key, stored, entries)
+
+
+def forget_sources(records: Sequence[Record]) -> list[Change]:
+    keys = [{name: record[name] for name in SOURCES.key} for record in records]
+    return [Change(SOURCES, keys), Change(SHEET_ENTRIES, keys)] if keys else []
+
+
+def report_intake(intake: Intake) -> None:
+    intake.metadata.report()
+    reasons = Counter(re.sub(r"sample '.*", "another sample", r["skipped"]) for r in intake.skipped)
+    if reasons:
+        logger.warning(
+            "Skipped %d run(s), which the view `skipped_runs` lists: %s.",
+            reasons.total(),
+            "; ".join(f"{count} for {reason}" for reason, count in reasons.most_common()),
+        )
+
+
+def _read(portal: ena.Portal, folder: str, source: str) -> Listing:
+    listing = read_listing(source, portal, folder)
+    assert listing
+    if not listing.samples and not listing.runs:
+        raise InputError(f"{source}: ENA lists no runs for it; is it mistyped, or not yet public?")
+    return listing
+
+
+def _lasts(source: str) -> bool:
+    """Standard input and pipes cannot be read again."""
+    if is_accession(source) or not sources.is_local(source):
+        return True
+    return Path(source).is_file() and not source.startswith(("/dev/std", "/dev/fd/", "/proc/"))
+
+
+def _is_reused(record: Record, listings: Mapping[str, Listing]) -> bool:
+    """Scripts write each cohort's sheet to one path. An earlier cohort must not get its samples."""
+    source = record["source"]
+    return (
+        source in listings
+        and not is_accession(source)
+        and listings[source].digest != record["digest"]
+    )
+
+
+def _restored(
+    snapshot: Snapshot, cohort: str, listings: Mapping[str, Listing], bare: Iterable[str]
+) -> list[Change]:
+    """Adding a sample by hand undoes its removal."""
+    listed = {name for listing in listings.values() for name in listing.sample_ids}
+    listed.update(bare)
+    keys = [r for r in snapshot.records(REMOVED_SAMPLES, cohort=cohort) if r["sample_id"] in listed]
+    return [Change(REMOVED_SAMPLES, keys)] if keys else []
+
+
+def _report_doubts(intake: Intake) -> None:
+    if split := repeats(re.sub(r"_L00\d$", "", name) for name in intake.files):
         logger.warning("Each lane of %s is a sample. A sheet can merge them.", first_few(split))
-    if merged := [sample.sample_id for sample in samples if len(sample.runs) > 1]:
+    runs = {n: {f["run_accession"] or f["run"] for f in its} for n, its in intake.files.items()}
+    if merged := [name for name, its in runs.items() if len(its) > 1]:
         logger.info("Runs are merged for %s.", first_few(merged))
-    if shared := repeats(file["uri"] for file in files):
+    if shared := repeats(file["uri"] for files in intake.files.values() for file in files):
         logger.warning("More than one sample uses %s.", first_few(shared))
-
-
-def _file_records(
-    stored: Iterable[Record], cohort: str, samples: Sequence[Sample], headers: dict[str, bytes]
-) -> list[Record]:
-    known = defaultdict(list)
-    for record in stored:
-        known[record["sample_id"]].append(record)
-    records = []
-    for sample in samples:
-        key = {"cohort": cohort, "sample_id": sample.sample_id}
-        try:
-            records += describe_runs(key, sample.runs, known[sample.sample_id], headers)
-        except InputError as error:
-            raise InputError(f"{error} (sample {sample.sample_id!r})") from error
-    return records
-
-
-def _refuse_lost_files(samples: Sequence[Sample], stored: Iterable[Record]) -> None:
-    """A sample may gain runs. Other reads under its name are more likely another sample."""
-    by_name = {sample.sample_id: sample for sample in samples}
-    for record in stored:
-        sample = by_name.get(record["sample_id"])
-        if sample and record["uri"] not in sample.uris:
-            raise InputError(
-                f"{sample.origin}: sample {sample.sample_id!r} is repeated; cohort "
-                f"{record['cohort']!r} has it from {record['uri']}. List that file too to add a "
-                "run, or give --replace if the reads have moved or were the wrong ones"
-            )
-
-
-def _metadata_records(cohort: str, samples: Sequence[Sample]) -> list[Record]:
-    columns: dict[str, dict[str, str]] = defaultdict(dict)
-    for sample in samples:
-        for name, cell in sample.metadata.items():
-            if name != "subject":
-                kept_as = f"sheet_{name}" if name in SAMPLES.schema.names else name
-                columns[kept_as][sample.sample_id] = cell
-    records = []
-    for name, cells in columns.items():
-        check_name("column", name)
-        column = type_column(name, cells.values())
-        if column.doubt:
-            logger.warning(
-                "Column %r stays text, because %s. To give it a type, write dates as 2024-01-31 "
-                "and numbers as 1234.5, and add the sheet again.",
-                name,
-                column.doubt,
-            )
-        records += [
-            {
-                "cohort": cohort,
-                "sample_id": sample_id,
-                "name": name,
-                "text": cell,
-                "type": column.type if cell in column.values else None,
-                "value": column.values.get(cell),
-            }
-            for sample_id, cell in cells.items()
-        ]
-    return records
+    if intake.passed_over:
+        logger.warning(
+            "The cohort has other files for %s, and keeps them. --replace takes these.",
+            first_few(intake.passed_over),
+        )

@@ -28,14 +28,15 @@ def plan(state: LakeState) -> Iterator[Unit]:
         BARCODE.unit_key(name)["reference"]: digests.get(fingerprint, fingerprint)
         for name, fingerprint in state.finished(BARCODE).items()
     }
+    models = {reference: settings.model(reference) for reference in fasta}
     # Calls follow what is stored, not what is wanted, so they go on when the reads are gone.
     for name, pileup in state.finished(PILEUP).items():
         key = PILEUP.unit_key(name)
-        if build := builds.get(reference := key["reference"]):
+        if (reference := key["reference"]) in fasta and (build := builds.get(reference)):
             yield Unit(
                 key,
                 {"fasta": fasta[reference], "pileup": pileup, "build": build},
-                settings=settings.model(reference),
+                settings=models[reference],
                 needs=needs_of(key),
             )
 

@@ -30,7 +30,7 @@ _UNMATCHED_SHOWN = 3
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
-    if not (sets := state.records(CENTROID_SETS)):
+    if not (sets := state.snapshot.records(CENTROID_SETS)):
         return
     rules = Settings(state.records(SETTINGS)).rules(TypeRules)
     listed = query(

@@ -20,6 +20,7 @@ from lake.jobs.read_units import (
     FileFit,
     count_runs,
     recheck_files,
+    rules_for,
     runs_of,
     sizes_of,
     start_counting,
@@ -40,8 +41,8 @@ from lake.kernels.sequences import Codes, Genome, N
 from lake.store import schemas
 
 
-def recheck(state: LakeState) -> None:
-    recheck_files(state, ISOLATE, schemas.ISOLATE_FILES, ("genome",))
+def recheck(state: LakeState, thorough: bool) -> None:
+    recheck_files(state, schemas.ISOLATE_FILES, ("genome",), ("isolate",), thorough)
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
@@ -64,7 +65,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
             kind = BaseCallRules if isolate.assembly else ReadCallRules
             rules: list[Any] = [settings.rules(kind, name)]
             if not isolate.assembly or isolate.outgroup_of or len(group) > 1:
-                rules.append(settings.rules(ReadRules))
+                rules.append(rules_for(isolate.files, settings.rules(ReadRules)))
             yield Unit(
                 {"reference": name, "genome": genome},
                 inputs,

@@ -18,6 +18,7 @@ from lake.jobs.read_units import (
     FileFit,
     count_runs,
     recheck_files,
+    rules_for,
     runs_of,
     sizes_of,
     start_counting,
@@ -35,16 +36,17 @@ _LEAST_READS_TO_DOUBT, _SHORTEST_SURE_READ = 1000, 56
 _SITES_PER_ROW_GROUP = 1 << 19
 
 
-def recheck(state: LakeState) -> None:
-    recheck_files(state, PILEUP, READ_FILES, ("cohort", "sample_id"))
+def recheck(state: LakeState, thorough: bool) -> None:
+    recheck_files(state, READ_FILES, ("cohort", "sample_id"), ("pileup", "profile"), thorough)
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
     references, finished = References(state), state.finished(PILEUP)
     fit, names = FileFit(state, references), list(references.fasta)
     rules = Settings(state.records(SETTINGS)).rules(ReadRules)
+    competing = {name: references.competing(name) for name in names}
     by_sample = itertools.groupby(
-        state.records(READ_FILES), lambda r: (r["cohort"], r["sample_id"])
+        state.records(READ_FILES) if names else (), lambda r: (r["cohort"], r["sample_id"])
     )
     for (cohort, sample_id), group in by_sample:
         files = list(group)
@@ -66,10 +68,10 @@ def plan(state: LakeState) -> Iterator[Unit]:
                 keys[name],
                 {
                     "fasta": references.fasta[name],
-                    "group": references.competing(name),
+                    "group": competing[name],
                     "runs": runs,
                 },
-                settings=(rules,),
+                settings=(rules_for(files, rules),),
                 reads=sizes,
                 hints=hints,
                 bundle=(cohort, sample_id),

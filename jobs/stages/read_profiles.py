@@ -13,7 +13,7 @@ from lake.jobs.engine.stage import Output, Stage, Task, Unit
 from lake.jobs.inputs.profiles import FROM_READS
 from lake.jobs.kraken import KrakenRules, profile_reads
 from lake.jobs.profile_batches import to_tables
-from lake.jobs.read_units import check_sizes, runs_of, sizes_of
+from lake.jobs.read_units import checksums_of, reading, runs_of, sizes_of
 from lake.jobs.settings import Settings
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
 from lake.store.schemas import READ_FILES, SETTINGS
@@ -21,21 +21,27 @@ from lake.store.schemas import READ_FILES, SETTINGS
 
 def plan(state: LakeState) -> Iterator[Unit]:
     rules = Settings(state.records(SETTINGS)).rules(KrakenRules)
-    records = state.records(READ_FILES) if rules.kraken2_database else []
+    records = state.records(READ_FILES) if rules.kraken2_database else ()
     for (cohort, sample), group in itertools.groupby(
         records, lambda r: (r["cohort"], r["sample_id"])
     ):
         # A BAM may hold only the reads that aligned, and would pass for a pure culture.
         if files := [file for file in group if file["role"] != "bam"]:
             key = {"cohort": cohort, "source": FROM_READS, "batch": sample, "sample_id": sample}
-            yield Unit(key, {"runs": runs_of(files)}, settings=(rules,), reads=sizes_of(files))
+            yield Unit(
+                key,
+                {"runs": runs_of(files)},
+                settings=(rules,),
+                reads=sizes_of(files),
+                hints=checksums_of(files),
+            )
 
 
 def run(task: Task) -> Output:
-    check_sizes(task)
     runs = ([uri for _, (uri, *_) in sorted(files.items())] for files in task.unit.inputs["runs"])
     batches = (reads for uris in runs for reads in fastq.read_batches(*uris))
-    method, reads = profile_reads(batches, task.rules(KrakenRules))
+    with reading(task):
+        method, reads = profile_reads(batches, task.rules(KrakenRules))
     profile = joined([one_sample(task.unit.key["sample_id"], reads)])
     return {name: [rows] for name, rows in to_tables(profile, [method], rename=True).items()}
 

@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path
 
 import pysam
 
-from lake.errors import InputError, first_few
+from lake.errors import InputError, Unavailable, first_few
 from lake.formats import bam, sources
 from lake.formats.fasta import Contigs, format_fasta
 
@@ -83,6 +84,8 @@ def record_chunks(uri: str, contigs: Contigs) -> Iterator[bytes]:
                 with _open(uri, str(fasta) if is_cram else None) as file:
                     yield from _as_bam(file, Path(folder, "part.bam"))
         except Exception as error:  # Each codec has error classes of its own.
+            if isinstance(error, Unavailable | MemoryError) or sources.is_the_systems(error):
+                raise
             other = ", or has reads on contigs that no reference in the lake has" * is_cram
             raise InputError(f"{uri}: truncated or corrupt{other} ({error})") from error
 
@@ -156,7 +159,7 @@ def _local_path(uri: str) -> Iterator[str]:
             shutil.copyfileobj(raw, pipe)
 
     with ThreadPoolExecutor(1) as pool:
-        feeding = pool.submit(feed)
+        feeding = pool.submit(copy_context().run, feed)
         try:
             yield f"/dev/fd/{outlet}"
         finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from pathlib import Path
 from lake.errors import InputError
 from lake.formats import alignments, fastq, sources
 from lake.formats.cell_types import is_missing
-from lake.formats.sheets import Row, plain_heading, read_sheet
+from lake.formats.sheets import Row, parse_sheet, plain_heading
+from lake.formats.transfers import Listed
 
 Run = dict[str, str]
 """The URI in each of a run's roles: fastq_1 and perhaps fastq_2, or bam."""
@@ -21,7 +23,9 @@ READ_ROLES = {
     "fastq_2": ("fastq2", "fq2", "read2", "reads2", "r2"),
     "bam": ("bam", "cram", "sam"),
 }
-_ROLES = {"sample_id": ("sampleid", "sample", "samplename", "id"), **READ_ROLES}
+ROLES = {"sample_id": ("sampleid", "sample", "samplename", "id"), **READ_ROLES}
+REQUIRED = (["sample_id"], ["fastq_1", "bam"])
+_CHECKSUM_HEADINGS = {"fastq_1": ("md51",), "fastq_2": ("md52",), "bam": ("bammd5",)}
 _SUBJECT_HEADINGS = ("subject", "subjectid", "hostsubjectid", "subjectnumber")
 _RUN_HEADINGS = ("run", "runid", "runaccession", "lane")
 # The mate's number, then what Illumina, Trimmomatic, Trim Galore and their like put after it.
@@ -39,6 +43,10 @@ class Sample:
     """Where it was given, for messages."""
     runs: list[Run] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
+    listed: dict[str, Listed] = field(default_factory=dict)
+    """The checksums that were given, by URI."""
+    digest: str = ""
+    """Of its rows in a sheet."""
 
     @property
     def names_subject(self) -> bool:
@@ -58,12 +66,8 @@ def holds_reads(uri: str) -> bool:
     return bool(sources.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)[1])
 
 
-def read_samples(uris: Sequence[str]) -> list[Sample]:
-    """Read any mix of sheets and read files. A sample may come from only one of them."""
-    bare = [u for u in uris if holds_reads(u)]
-    found = from_file_names(bare)
-    for sheet in sorted(set(uris) - set(bare)):
-        found += _from_sheet(sheet)
+def refuse_repeats(found: Sequence[Sample]) -> None:
+    """A sample may come from only one of the sheets and read files that are added together."""
     origins: dict[str, str] = {}
     for sample in found:
         if sample.sample_id in origins:
@@ -72,7 +76,6 @@ def read_samples(uris: Sequence[str]) -> list[Sample]:
                 f"{origins[sample.sample_id]}"
             )
         origins[sample.sample_id] = sample.origin
-    return found
 
 
 def from_file_names(uris: Sequence[str]) -> list[Sample]:
@@ -117,18 +120,26 @@ def from_file_names(uris: Sequence[str]) -> list[Sample]:
     return samples
 
 
-def _from_sheet(uri: str) -> list[Sample]:
-    rows: dict[str, list[Row]] = defaultdict(list)
-    for row in read_sheet(uri, _ROLES, required=[["sample_id"], ["fastq_1", "bam"]]):
+def sample_rows(uri: str, text: str) -> list[Row]:
+    rows = parse_sheet(uri, text, ROLES, REQUIRED)
+    for row in rows:
         if not row.fields["sample_id"]:
             raise InputError(f"{uri}: line {row.line} has no sample_id")
+    return rows
+
+
+def parse_samples(uri: str, text: str, folder: str) -> list[Sample]:
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for row in sample_rows(uri, text):
         rows[row.fields["sample_id"]].append(row)
-    return [_merge_rows(uri, sample_id, its_rows) for sample_id, its_rows in rows.items()]
+    return [_merge_rows(uri, sample_id, its, folder) for sample_id, its in rows.items()]
 
 
-def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row]) -> Sample:
+def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row], folder: str) -> Sample:
     """Rows with one name are runs of one sample, unless they look like two samples."""
     sample = Sample(sample_id, f"{uri}: line {rows[0].line}")
+    described = repr(sorted((sorted(r.fields.items()), sorted(r.others.items())) for r in rows))
+    sample.digest = hashlib.sha256(described.encode()).hexdigest()[:32]
     labels = {_cell(row.others, _RUN_HEADINGS) for row in rows}
     labelled = len(labels) == len(rows) and "" not in labels
 
@@ -137,13 +148,17 @@ def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row]) -> Sample:
 
     advice = "; if the rows are runs of one sample, name them in a `run` column"
     for row in rows:
-        for run in runs_in_row(uri, row, sample_id):
+        runs = runs_in_row(uri, row, sample_id, folder)
+        sample.listed |= checksums_in_row(uri, row, runs)
+        for run in runs:
             if again := set(run.values()) & set(sample.uris):
                 raise repeated(row, f"with the same file {again.pop()}")
             if row is not rows[0] and not labelled and "bam" in run | sample.runs[0]:
                 raise repeated(row, f"with another file{advice}")
             sample.runs.append(run)
         for name, cell in row.others.items():
+            if any(plain_heading(name) in its for its in _CHECKSUM_HEADINGS.values()):
+                continue
             known = sample.metadata.get(name, "")
             if is_missing(known):
                 sample.metadata[name] = cell
@@ -156,10 +171,12 @@ def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row]) -> Sample:
     return sample
 
 
-def runs_in_row(uri: str, row: Row, name: str) -> list[Run]:
+def runs_in_row(uri: str, row: Row, name: str, folder: str = ".") -> list[Run]:
     """A cell may list several runs' files, separated by semicolons."""
     files = {
-        role: [sources.beside(uri, part.strip()) for part in cell.split(";") if part.strip()]
+        role: [
+            sources.beside(uri, part.strip(), folder) for part in cell.split(";") if part.strip()
+        ]
         for role, cell in row.fields.items()
         if role in READ_ROLES and not is_missing(cell) and cell != "-"
     }
@@ -174,7 +191,7 @@ def runs_in_row(uri: str, row: Row, name: str) -> list[Run]:
     if set(files) == {"fastq_1"}:
         for heading, cell in row.others.items():
             other = sources.split_name(cell, fastq.ENDINGS)[1] and sources.is_local(cell)
-            path = sources.beside(uri, cell) if other else ""
+            path = sources.beside(uri, cell, folder) if other else ""
             if path and path not in files["fastq_1"] and Path(path).is_file():
                 raise InputError(
                     f"{where}: column {heading!r} names reads that would not be used; head it "
@@ -187,6 +204,29 @@ def runs_in_row(uri: str, row: Row, name: str) -> list[Run]:
         if "fastq_1" in run and sources.split_name(run["fastq_1"], alignments.ENDINGS)[1]:
             raise InputError(f"{where}: {run['fastq_1']} is aligned; put it in a `bam` column")
     return runs
+
+
+def checksums_in_row(uri: str, row: Row, runs: Sequence[Run]) -> dict[str, Listed]:
+    listed: dict[str, Listed] = {}
+    for role, headings in _CHECKSUM_HEADINGS.items():
+        if is_missing(cell := _cell(row.others, headings)):
+            continue
+        files, given = [run[role] for run in runs if role in run], cell.split(";")
+        try:
+            if len(files) != len(given):
+                raise InputError(f"{role} has {len(files)} file(s) and {len(given)} checksum(s)")
+            listed |= {f: Listed(md5=checksum(md5)) for f, md5 in zip(files, given, strict=True)}
+        except InputError as error:
+            raise InputError(f"{uri}: line {row.line}: {error}") from error
+    return listed
+
+
+def checksum(cell: str) -> str | None:
+    if is_missing(md5 := cell.strip().lower()):
+        return None
+    if not re.fullmatch(r"[0-9a-f]{32}", md5):
+        raise InputError(f"{cell!r} is not an MD5 checksum")
+    return md5
 
 
 def _cell(cells: dict[str, str], headings: Sequence[str]) -> str:

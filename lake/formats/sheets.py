@@ -8,6 +8,7 @@ import itertools
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
@@ -26,6 +27,7 @@ class Row:
     """The remaining cells, by their heading in lower case."""
 
 
+@lru_cache(maxsize=4096)
 def plain_heading(heading: str) -> str:
     """
     >>> plain_heading("#Sample ID"), plain_heading("Subject.ID")
@@ -42,16 +44,36 @@ def inert(text: str) -> str:
 def read_sheet(
     uri: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
 ) -> list[Row]:
+    return parse_sheet(uri, sheet_text(uri), roles, required)
+
+
+def headings_of(
+    text: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
+) -> list[str]:
+    """The plain headings of the header that `parse_sheet` would find, or none."""
+    try:
+        return [plain_heading(heading) for heading in _find_header("", text, roles, required)[2]]
+    except InputError:
+        return []
+
+
+def parse_sheet(
+    uri: str,
+    text: str,
+    roles: Mapping[str, Sequence[str]],
+    required: Sequence[Sequence[str]],
+    join_repeats: bool = False,
+) -> list[Row]:
     """Read a delimited table whose header is found by its column names.
 
     `roles` gives the plain headings that each role goes by, best first. The header is the first
     line that, split at one of the usual separators, has one role from each group in `required`.
+    `join_repeats` makes one column of those that have the same heading.
     """
-    text = _read(uri)
     separator, header_line, headings = _find_header(uri, text, roles, required)
     places = _places(headings, roles)
     names = [" ".join(heading.lower().split()) for heading in headings]
-    if repeated := repeats(filter(None, names)):
+    if not join_repeats and (repeated := repeats(filter(None, names))):
         raise InputError(f"{uri}: more than one column is headed {first_few(repeated)}")
     others = {place: name for place, name in enumerate(names) if place not in places.values()}
 
@@ -68,11 +90,13 @@ def read_sheet(
             )
         cells += [""] * (len(headings) - len(cells))
         fields = {role: cells[places[role]] if role in places else "" for role in roles}
-        rest = {
-            name or f"column_{place + 1}": cells[place].replace("\u00a0", " ")
-            for place, name in others.items()
-            if name or cells[place]
-        }
+        rest: dict[str, str] = {}
+        for place, name in others.items():
+            if name or cells[place]:
+                cell = cells[place].replace("\u00a0", " ")
+                if (known := rest.get(name)) and known != cell:
+                    cell = f"{known};{cell}" if cell else known
+                rest[name or f"column_{place + 1}"] = cell
         rows.append(Row(line, fields, rest))
     if not rows:
         raise InputError(f"{uri}: has a header and no rows")
@@ -87,15 +111,12 @@ def read_pairs(
     A header that names both lets it have other columns. Otherwise the cells are in file order.
     `values` are cells that are never headings.
     """
-    text, required = _read(uri), [[role] for role in roles]
+    text, required = sheet_text(uri), [[role] for role in roles]
     first, second = roles
-    try:
-        _find_header(uri, text, roles, required)
-    except InputError:
-        pass
-    else:
+    if headings_of(text, roles, required):
         return [
-            (r.line, r.fields[first], r.fields[second]) for r in read_sheet(uri, roles, required)
+            (r.line, r.fields[first], r.fields[second])
+            for r in parse_sheet(uri, text, roles, required)
         ]
 
     # The separator is the first that the last line has, which is neither a title nor a header.
@@ -121,7 +142,7 @@ def read_pairs(
     return [(line, cells[0], "".join(cells[1:2])) for line, cells in rows]
 
 
-def _read(uri: str) -> str:
+def sheet_text(uri: str) -> str:
     if sources.split_name(uri, (".xlsx", ".xls", ".ods"))[1]:
         raise InputError(f"{uri}: is a workbook; save the sheet as CSV UTF-8")
     return sources.read_text(uri, MAX_BYTES)
@@ -155,6 +176,9 @@ def _places(headings: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict
 
 def _split(uri: str, text: str, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
     lines = itertools.islice(io.StringIO(text, newline=""), skip, None)
+    if separator == "\t" and '"' in text and _is_plain_grid(text, skip):
+        yield from ((n, _unquoted(line)) for n, line in enumerate(lines, skip + 1))
+        return
     # Strict, or a quote that is never closed would swallow the rest of the file.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = skip + 1
@@ -164,3 +188,19 @@ def _split(uri: str, text: str, separator: str, skip: int = 0) -> Iterator[tuple
             start = skip + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{uri}: line {start} has a stray or unclosed quote ({error})") from error
+
+
+def _is_plain_grid(text: str, header_line: int) -> bool:
+    """Whether each line has the header's tabs, so that no quote hides one or a line's end.
+
+    Archives write their tables without quoting, and a title in them may start with a quote.
+    """
+    lines = itertools.islice(io.StringIO(text, newline=""), max(header_line - 1, 0), None)
+    counts = {line.count("\t") for line in lines if line.strip()}
+    return header_line > 0 and len(counts) == 1 and 0 not in counts
+
+
+def _unquoted(line: str) -> list[str]:
+    cells = (cell.strip() for cell in line.split("\t"))
+    quoted = re.compile(r'"([^"]|"")*"')
+    return [c[1:-1].replace('""', '"').strip() if quoted.fullmatch(c) else c for c in cells]

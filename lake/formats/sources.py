@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import cast
 from urllib.parse import urlsplit
 
-import fsspec
 import webencodings
 from xopen import xopen
 
-from lake.errors import InputError, LakeError
+from lake.errors import InputError, LakeError, Unavailable, refuse_credentials
+from lake.formats.connections import Stamp, look_at, retried
+from lake.formats.connections import is_local as is_local
+from lake.formats.transfers import Transfer
 
 COMPRESSION_ENDINGS = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 _LONGEST_LINE = 32 * 10**6
 _SCHEMES = ("s3", "http", "https")
-
-
-class Stamp(NamedTuple):
-    """What tells one state of a file from another without reading it."""
-
-    size: int | None
-    version: str
-
-
-def is_local(uri: str) -> bool:
-    return "://" not in uri
+_ON_ENA = re.compile(r"(ftp://)?ftp\.sra\.ebi\.ac\.uk/")
+_SYSTEM_ERRORS = frozenset(
+    {errno.EACCES, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENOMEM, errno.ENOSPC, errno.ESTALE}
+)
 
 
 def absolute(given: str | os.PathLike[str]) -> str:
@@ -39,19 +36,36 @@ def absolute(given: str | os.PathLike[str]) -> str:
     if is_local(uri):
         # Symlinks stay as they are: users name their samples with them.
         return os.path.abspath(Path(uri).expanduser())  # noqa: PTH100
+    refuse_credentials(uri)
+    if _ON_ENA.match(uri):
+        return web_address(uri)
     if uri.partition("://")[0] not in _SCHEMES:
         raise InputError(f"{uri}: a file must be a local path, or start with s3:// or https://")
     return uri
 
 
-def beside(sheet: str, cell: str) -> str:
-    """Resolve a path in a sheet: from the sheet's folder or, failing that, the working folder."""
+def web_address(listed: str) -> str:
+    """Where to get a file that an archive lists by its FTP address, mostly without a scheme.
+
+    >>> web_address("ftp.sra.ebi.ac.uk/vol1/a.fq"), web_address("127.0.0.1:80/a.fq")
+    ('https://ftp.sra.ebi.ac.uk/vol1/a.fq', 'http://127.0.0.1:80/a.fq')
+    """
+    if (address := listed.removeprefix("ftp://")).startswith("/") or not is_local(address):
+        return absolute(address)
+    nearby = re.match(r"(localhost|127\.0\.0\.1)[:/]", address)
+    return absolute(f"{'http' if nearby else 'https'}://{address}")
+
+
+def beside(sheet: str, cell: str, folder: str = ".") -> str:
+    """Resolve a path in a sheet: from the sheet's folder or, failing that, from `folder`."""
+    if _ON_ENA.match(cell):
+        return web_address(cell)
     if not is_local(cell) or cell.startswith(("/", "~")):
         return absolute(cell)
     cell = cell.replace("\\", "/").removeprefix("./")
     nearby = absolute(posixpath.join(posixpath.dirname(sheet), cell))
-    if is_local(nearby) and not Path(nearby).exists() and Path(cell).exists():
-        return absolute(cell)
+    if is_local(nearby) and not Path(nearby).exists() and Path(folder, cell).exists():
+        return absolute(Path(folder, cell))
     return nearby
 
 
@@ -73,13 +87,6 @@ def split_name(uri: str, endings: tuple[str, ...]) -> tuple[str, str]:
     return (stem, ending.lower()) if ending.lower() in endings else (name, "")
 
 
-def _filesystem(uri: str) -> fsspec.AbstractFileSystem:
-    # fsspec.open would expand * and [] in a name, and split it at "::".
-    if is_local(uri):
-        return fsspec.filesystem("file")
-    return fsspec.filesystem(uri.partition("://")[0], use_listings_cache=False)
-
-
 @contextmanager
 def blaming(uri: str) -> Iterator[None]:
     """Turn whatever goes wrong in reading a file into one line that names it."""
@@ -88,45 +95,28 @@ def blaming(uri: str) -> Iterator[None]:
     except (LakeError, MemoryError):
         raise
     except FileNotFoundError as error:
-        cause = f" ({error.__cause__})" if error.__cause__ else ""
-        raise InputError(f"{uri}: no such file{cause}") from error
+        raise Unavailable(f"{uri}: no such file") from error
     except EOFError as error:
         raise InputError(f"{uri}: truncated; the compressed data end too early") from error
-    except Exception as error:  # Each codec and transport has error classes of its own.
+    except Exception as error:  # Each codec has error classes of its own.
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(f"{uri}: cannot be read: {cause}") from error
+        kind = Unavailable if is_the_systems(error) else InputError
+        raise kind(f"{uri}: cannot be read: {cause}") from error
+
+
+def is_the_systems(error: BaseException) -> bool:
+    """Whether an error comes from the machine, and not from what a file holds."""
+    return isinstance(error, OSError) and error.errno in _SYSTEM_ERRORS
 
 
 def stamp(uri: str) -> Stamp:
-    with blaming(uri):
-        info = _filesystem(uri).info(uri)
-    if info["type"] != "file" and not (info.get("islink") and Path(uri).is_file()):
-        raise InputError(f"{uri}: not a regular file")
-    version = info.get("ETag") or info.get("mtime") or info.get("Last-Modified") or ""
-    return Stamp(info["size"], str(version))
+    return retried(uri, partial(look_at, uri))
 
 
 @contextmanager
-def open_raw(uri: str) -> Iterator[io.BufferedReader]:
-    """Stream a file's bytes from its start."""
-    options = {"block_size": 0} if uri.startswith(("http:", "https:")) else {}
-    with _filesystem(uri).open(uri, "rb", **options) as raw:
-        yield io.BufferedReader(_Forward(raw), 1 << 20)
-
-
-class _Forward(io.RawIOBase):
-    """A nameless, unseekable view of a file, so that its content alone tells its compression."""
-
-    def __init__(self, source: IO[bytes]) -> None:
-        self._source = source
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        chunk = self._source.read(len(buffer))
-        buffer[: len(chunk)] = chunk
-        return len(chunk)
+def open_raw(uri: str, offset: int = 0) -> Iterator[io.BufferedReader]:
+    with Transfer(uri, offset) as transfer:
+        yield io.BufferedReader(transfer, 1 << 20)
 
 
 @contextmanager
@@ -185,5 +175,5 @@ def read_lines(uri: str) -> Iterator[str]:
 
 def read_tail(uri: str, size: int) -> bytes:
     length = stamp(uri).size or 0
-    with blaming(uri):
-        return bytes(_filesystem(uri).cat_file(uri, start=max(length - size, 0)))[-size:]
+    with open_raw(uri, max(length - size, 0)) as stream:
+        return stream.read()[-size:]

@@ -5,14 +5,15 @@ import pytest
 from lake import InputError
 from lake.formats import sheets
 from lake.formats.cell_types import type_column
-from lake.formats.sample_sheets import read_samples
+from lake.formats.listings import read_listing
+from lake.formats.sample_sheets import from_file_names, refuse_repeats
 
 CLEAN = "sample_id,fastq_1,fastq_2,site\n001,a_1.fq,a_2.fq,gut\nS 2,b.fq,,médian\n"
 
 
 def read(tmp_path, content, name="sheet.csv"):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return summary(read_samples([str(tmp_path / name)]), f"{tmp_path}/")
+    return summary(read_listing(str(tmp_path / name), None, ".").samples, f"{tmp_path}/")
 
 
 def summary(samples, prefix):
@@ -100,7 +101,7 @@ def test_bare_files_are_named_and_paired():
     names = (
         "a_R2.fq.gz a_R1.fq.gz b_1.FASTQ b_2.FASTQ b.fastq c_R1_001.fq d_1.bam e.v1.2.cram f_3.fq"
     )
-    found = summary(read_samples([f"/x/{name}" for name in names.split()]), "/x/")
+    found = summary(from_file_names([f"/x/{name}" for name in names.split()]), "/x/")
     assert {name: [sorted(run) for run in runs] for name, (runs, _) in found.items()} == {
         "a": [["a_R1.fq.gz", "a_R2.fq.gz"]],
         "b": [["b_1.FASTQ", "b_2.FASTQ"], ["b.fastq"]],
@@ -117,7 +118,7 @@ def test_bare_files_are_named_and_paired():
 )
 def test_trimmed_mates_are_paired(suffix):
     names = [f"s_1{suffix.format(mate)}.fq" for mate in (1, 2)]
-    found = summary(read_samples([f"/{name}" for name in [*names, "s_1_2U.fq"]]), "/")
+    found = summary(from_file_names([f"/{name}" for name in [*names, "s_1_2U.fq"]]), "/")
     assert found == {"s_1": ([names, ["s_1_2U.fq"]], {})}
 
 
@@ -139,7 +140,7 @@ def test_a_misspelt_second_mate_column_is_refused(tmp_path):
 )
 def test_bare_files_that_clash_or_lack_a_mate_are_refused(names):
     with pytest.raises(InputError, match=r"is repeated|no first mate|could be its mate"):
-        read_samples(names)
+        refuse_repeats(from_file_names(names))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from distributed import Client
 from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.planner import LakeState, plan_stage
 from lake.jobs.engine.recorder import Recorder
-from lake.jobs.engine.runner import refresh
+from lake.jobs.engine.runner import Options, refresh
 from lake.jobs.engine.worker import Outcome
 from lake.store.location import Location
 from lake.store.schemas import FAILURES, SAMPLES
@@ -24,7 +24,7 @@ def store(tmp_path):
 def run(store, scheduler):
     def run(subjects, **options):
         with Cluster(store.location, None, scheduler) as cluster:
-            return refresh(store, [stage(subjects, **options)], cluster, False)
+            return refresh(store, [stage(subjects, **options)], cluster, Options())
 
     return run
 
@@ -61,9 +61,8 @@ def test_a_failure_keeps_to_its_unit_and_keeps_the_earlier_result(store, run):
     (failure,) = store.snapshot().records(FAILURES)
     assert (failure["cohort"], failure["sample_id"]) == ("c", "bad")
 
-    number = store.snapshot().number
-    assert run(wanted).failed
-    assert store.snapshot().number == number
+    # An error that nobody foresaw gets three refreshes to pass.
+    assert [bool(run(wanted).held) for _ in range(3)] == [False, False, True]
     assert not run(wanted | {"bad": "old"}).failed
     assert not store.snapshot().records(FAILURES)
 

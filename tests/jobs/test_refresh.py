@@ -49,10 +49,13 @@ def test_new_barcodes_recall_from_pileups_when_the_reads_are_gone(
     for path in reads:
         path.unlink()
     opened.add_samples("c", reads)
-    snapshots = rows(opened, "from snapshots select snapshot order by all")
+    changes = (
+        "select count(*) from snapshots where operation not in ('refresh start', 'refresh end')"
+    )
+    snapshots = rows(opened, changes)
     # With nothing to do, no cluster is even looked for.
     assert not opened.refresh(scheduler="tcp://127.0.0.1:1").done
-    assert rows(opened, "from snapshots select snapshot order by all") == snapshots
+    assert rows(opened, changes) == snapshots
 
     opened.add_reference("sp", assemblies=species.assemblies("c"))
     assert [s.stale for s in opened.status().stages] == [0, 1, 1, 1, 0, 1, 0, 0]

@@ -1,0 +1,4 @@
+CREATE VIEW skipped_runs AS
+SELECT cohort, sample_id, run_accession, skipped AS reason, source
+FROM archive_runs
+WHERE skipped IS NOT NULL;
