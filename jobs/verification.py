@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from lake.errors import first_few, one_line
-from lake.jobs.engine.planner import LakeState
+from lake.jobs.engine.planner import LakeState, plan_stage
 from lake.jobs.engine.stage import Stage
 from lake.jobs.inputs.profiles import FROM_READS
+from lake.jobs.stages.clade_calls import CALL
+from lake.jobs.stages.read_profiles import PROFILE
 from lake.store.connection import connect
 from lake.store.file_checks import file_faults, object_faults
 from lake.store.schemas import TABLES
@@ -43,15 +45,12 @@ _RULES = {
         WHERE abs(breadth * sites - rows) > 0.5
     """,
     "samples with calls for only some of their reference's clades": f"""
-        SELECT {_PILEUP} FROM call_units
-        JOIN (
-            SELECT reference, build, count(*) AS clades
-            FROM stored_builds JOIN stored_clades USING (reference) GROUP BY ALL
-        ) AS wanted USING (reference)
-        JOIN (
-            SELECT {_PILEUP}, build, count(*) AS calls FROM stored_clade_calls GROUP BY ALL
-        ) USING ({_PILEUP}, build)
-        WHERE calls != clades
+        SELECT {_PILEUP} FROM current_calls
+        JOIN (SELECT reference, count(*) AS clades FROM stored_clades GROUP BY ALL)
+            USING (reference)
+        LEFT JOIN (SELECT {_PILEUP}, count(*) AS calls FROM stored_clade_calls GROUP BY ALL)
+            USING ({_PILEUP})
+        WHERE calls IS DISTINCT FROM clades
     """,
 }
 
@@ -87,9 +86,7 @@ def _disagreements(snapshot: Snapshot, stages: Sequence[Stage]) -> Iterator[str]
         if not table.bulk
     }
     for stage in stages:
-        keys = [stage.unit_key(name) for name in state.finished(stage)]
-        units = pa.Table.from_pylist(keys, stage.tables[0].project(stage.key))
-        connection.register(f"{stage.name}_units", units)
+        connection.register(f"{stage.name}_units", _keys(stage, state.finished(stage)))
         columns = ", ".join(stage.key)
         for table in stage.tables:
             rows = f"stored_{table.name}"
@@ -98,14 +95,23 @@ def _disagreements(snapshot: Snapshot, stages: Sequence[Stage]) -> Iterator[str]
                 connection.register(rows := f"{table.name}_files", _owners(snapshot, table, stage))
                 rules[f"units with two files in `{table.name}`"] = _repeated(rows, stage.key)
             # Profiles from users' files share their tables with those from reads.
-            own = f"WHERE source = '{FROM_READS}'" if stage.name == "profile" else ""
+            own = f"WHERE source = '{FROM_READS}'" if stage is PROFILE else ""
             rules[f"rows in `{table.name}` of no finished unit"] = (
                 f"SELECT {columns} FROM {rows} ANTI JOIN {stage.name}_units USING ({columns}) {own}"
             )
+    calls = plan_stage(CALL, state)
+    behind = {job.name for job in calls.jobs} | calls.held | calls.obsolete
+    connection.register("current_calls", _keys(CALL, calls.stored.keys() - behind))
     for what, query in (rules | _RULES).items():
         found = connection.sql(f"SELECT DISTINCT * FROM ({query}) ORDER BY ALL").fetchall()
         if found:
             yield f"{what}: {first_few(['/'.join(map(str, key)) for key in found])}"
+
+
+def _keys(stage: Stage, units: Iterable[str]) -> pa.Table:
+    return pa.Table.from_pylist(
+        list(map(stage.unit_key, units)), stage.tables[0].project(stage.key)
+    )
 
 
 def _repeated(rows: str, key: Sequence[str]) -> str:

@@ -30,8 +30,12 @@ class Archive:
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
 
     def reset(self):
+        self.runs, self.files = {}, {}
+        self.calm()
+
+    def calm(self):
         self.gate.set()
-        self.runs, self.files, self.requests = {}, {}, []
+        self.requests = []
         self.faults, self.gate = defaultdict(list), threading.Event()
 
     def close(self):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import math
 import posixpath
@@ -27,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 WAIT_SECONDS = 600
 _BYTES_PER_WORKER = 2 * 2**30
-_CONNECT_SECONDS = 15
+_CONNECT_SECONDS, _LAST_SECONDS = 15, 0.5
 _SECONDS_BETWEEN_COUNTS = 1
 _FOLDERS_TO_CHECK = 20
 # Ctrl-C reaches the workers too. The driver stops them, after it has committed what is finished.
@@ -157,6 +158,12 @@ class Cluster(ExitStack):
             else logging.CRITICAL,
         )
         self.enter_context(cluster)
+
+        async def stop_workers() -> None:
+            await asyncio.gather(*(its.close(_LAST_SECONDS) for its in cluster.workers.values()))
+
+        # Dask would give a busy worker five seconds to end work that nobody is waiting for.
+        self.push(lambda failed, *_: failed and cluster.sync(stop_workers))
         client = Client(cluster, set_as_default=False)
         self.callback(client.close)
         return client

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import json
 import random
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -30,6 +31,7 @@ from lake.store.tables import Key, Table
 
 _ATTEMPTS = 100
 _OUTAGE_SECONDS = 120
+_REFUSAL = re.compile(r"StorageFull|Insufficient ?Storage|Quota|Access.?Denied|Forbidden", re.I)
 # A partition's small files are merged once there are this many, so that the number of files
 # follows the data and not the number of commits.
 _MOST_SMALL_FILES = 16
@@ -119,13 +121,18 @@ def commit(
                 pass
             except (OSError, DeltaError) as error:
                 store.failing_since = since = store.failing_since or time.monotonic()
-                if store.location.is_local or time.monotonic() > since + _OUTAGE_SECONDS:
+                if _is_final(store, error) or time.monotonic() > since + _OUTAGE_SECONDS:
                     raise LakeError(
                         f"{store.location.uri}: cannot be written, and stays as it was at its last "
                         f"commit ({one_line(error)})"
                     ) from error
             time.sleep(random.uniform(0, min(0.05 * 2**attempt, 5)))
     raise LakeError(f"{store.location.uri}: gave up after {_ATTEMPTS} conflicts with other writers")
+
+
+def _is_final(store: Store, error: Exception) -> bool:
+    """A server that is away may be back in a moment. One that says no will say it again."""
+    return store.location.is_local or bool(_REFUSAL.search(str(error)))
 
 
 def _apply_all(

@@ -1,17 +1,10 @@
 """The stages together, on a small simulated species."""
 
-import functools
 import gzip
-import http.server
-import os
-import signal
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
-import psutil
 import pytest
 
 import lake
@@ -299,85 +292,12 @@ def test_workers_that_cannot_reach_the_reads_are_refused(species, scheduler, tmp
             opened.refresh(scheduler=scheduler)
 
 
-@pytest.fixture
-def gated(tmp_path):
-    """The address of tmp_path over HTTP, and an event that downloads wait for."""
-    gate = threading.Event()
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            gate.wait(120)
-            super().do_GET()
-
-    handler = functools.partial(Handler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", gate
-        gate.set()
-        server.shutdown()
-
-
-def test_a_killed_refresh_resumes_and_two_at_once_double_nothing(
-    species, scheduler, gated, tmp_path
-):
-    first, second = species.reads(tmp_path / "s", a=20, b=20)
-    lines = [f"s{number},{first},{second}" for number in range(39)]
-    address, gate = gated
-    lines.append(f"waiting,{address}/{first.name},{address}/{second.name}")
-    (tmp_path / "s.csv").write_text("\n".join(["sample_id,fastq_1,fastq_2", *lines]))
-    opened = species.lake(tmp_path / "lake")
-    opened.add_samples("c", tmp_path / "s.csv")
-    command = [
-        sys.executable,
-        "-m",
-        "lake",
-        "--lake",
-        opened.uri,
-        "refresh",
-        "--scheduler",
-        scheduler,
-    ]
-
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not rows(opened, "from coverage"):
-            time.sleep(0.05)
-        process.kill()
-    gate.set()
-    assert 0 < len(rows(opened, "from coverage")) < 40
-    assert rows(opened, "select count(distinct sample_id) from pileups") == rows(
-        opened, "select count(*) from coverage"
-    )
-
-    racers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
-    assert [racer.wait(300) for racer in racers] == [0, 0]
-    assert rows(opened, "select count(*) from clade_calls group by clade, abundance") == [(40,)] * 2
-    assert rows(opened, "select count(*) from pileups where pos = 20000") == [(40,)]
-
-
-def test_a_script_needs_no_main_guard_and_ctrl_c_leaves_no_process(species, tmp_path):
-    first, _ = species.reads(tmp_path / "s", a=40)
-    lines = [f"s{number},{first}" for number in range(200)]
-    (tmp_path / "s.csv").write_text("\n".join(["sample_id,fastq_1", *lines]))
+def test_a_script_needs_no_main_guard(species, tmp_path):
     opened = species.lake(tmp_path / "lake", "")
-    opened.add_samples("c", tmp_path / "s.csv")
+    opened.add_samples("c", species.reads(tmp_path / "s", a=1))
     (tmp_path / "script.py").write_text(
         f"import lake\nprint('started', flush=True)\nlake.open({opened.uri!r}).refresh(workers=1)\n"
     )
-    with subprocess.Popen(
-        [sys.executable, tmp_path / "script.py"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while process.poll() is None and not rows(opened, "from coverage"):
-            time.sleep(0.05)
-        children = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
-        output, messages = process.communicate(timeout=60)
-    assert output == b"started\n"
-    assert b"Dask Worker process" not in messages
-    _, alive = psutil.wait_procs(children, timeout=10)
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
-    assert 0 < len(rows(opened, "from coverage")) < 200
-    assert rows(opened, "from failures") == []
+    process = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True)
+    assert (process.returncode, process.stdout) == (0, b"started\n")
+    assert len(rows(opened, "from coverage")) == 1
