@@ -23,7 +23,7 @@ test: install
 lint: install
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy lake benchmarks
+	$(RUN) mypy lake benchmarks deploy
 
 docs: install
 	$(RUN) python -m lake.store.reference > docs/tables.md
@@ -35,3 +35,4 @@ benchmark: install
 	$(RUN) python -m benchmarks.accuracy
 	$(RUN) python -m benchmarks.scale
 	$(RUN) python -m benchmarks.communities
+	$(RUN) python -m benchmarks.operations

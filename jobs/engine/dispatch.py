@@ -47,7 +47,9 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Generator[list[tu
     on_trial = False
 
     def submit(batch: list[Job]) -> None:
-        work = partial(run_batch, plan.stage, [_task(plan, job) for job in batch], debug, release())
+        work = partial(
+            run_batch, plan.stage, [task_of(plan, job) for job in batch], debug, release()
+        )
         future = client.submit(work, key=f"{plan.stage.name}-{uuid.uuid4().hex}")
         flying[future] = batch
         future.add_done_callback(landed.put)
@@ -101,6 +103,6 @@ def _bundles(jobs: list[Job]) -> list[list[Job]]:
     return bundled(jobs, lambda job: job.unit)
 
 
-def _task(plan: Plan, job: Job) -> Task:
+def task_of(plan: Plan, job: Job) -> Task:
     rows = {name: plan.snapshot.rows(TABLES[name], key) for name, key in job.unit.needs.items()}
     return Task(plan.snapshot.store.location, job.unit, job.fingerprint, rows)

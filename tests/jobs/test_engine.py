@@ -1,7 +1,8 @@
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
+from lake import InputError, LakeError
 from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.planner import LakeState, plan_stage
 from lake.jobs.engine.recorder import Recorder
@@ -147,3 +148,40 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_nothing_behind(store):
         assert {c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert len(workers) == 1
     assert not workers[0].is_running()
+
+
+def test_workers_of_another_release_are_refused_whenever_they_join(store, run, scheduler):
+    def pretend(release):
+        from lake.jobs.engine import release as module
+
+        usual = module.metadata.version
+        module.metadata.version = lambda _: release
+        module.release.cache_clear()
+        if release:
+            module.release()
+        module.metadata.version = usual
+
+    with Client(scheduler, set_as_default=False) as client:
+        try:
+            with Cluster(store.location, None, scheduler) as cluster:
+                cluster.connect()
+                client.run(pretend, "0.0.9")
+                with pytest.raises(InputError, match=r"a worker on .* runs strainlake 0\.0\.9"):
+                    refresh(store, [stage({"a": "fine"})], cluster, Options())
+            with pytest.raises(InputError, match=r"worker tcp:.* runs strainlake 0\.0\.9"):
+                run({"a": "fine"})
+        finally:
+            client.run(pretend, None)
+    assert not subjects_in(store)
+
+
+def test_a_cluster_without_workers_is_not_waited_for_without_end(store):
+    dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=dashboard
+        ) as empty,
+        Cluster(store.location, None, empty, wait=0.5) as cluster,
+        pytest.raises(LakeError, match=r"no worker for 0\.5 s"),
+    ):
+        refresh(store, [stage({"a": "fine"})], cluster, Options())

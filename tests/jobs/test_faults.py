@@ -343,3 +343,21 @@ def test_a_stopped_refresh_keeps_its_work_and_leaves_no_process(study, opened, r
             ("interrupted", SAMPLES - 1)
         ]
     recovers(opened)
+
+
+def test_no_credential_reaches_the_lake_or_a_message(
+    study, bucket, scheduler, strainlake, tmp_path
+):
+    opened = copy_lake(study.unrefreshed, f"{bucket}/{uuid.uuid4().hex}")
+    link = f"{study.archive.url}/SRR1_1.fastq.gz"
+    (tmp_path / "s.csv").write_text(f"sample,fastq_1,link\ns,{link},{link}?token=testsecret\n")
+    opened.add_samples("c", tmp_path / "s.csv")
+    (tmp_path / "s.csv").write_text(f"sample,fastq_1\nt,{link}?X-Amz-Signature=testsecret\n")
+    process = strainlake("--lake", opened.uri, "refresh", "--scheduler", scheduler)
+    assert "password, token or signature" in process.stderr
+    wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "testsecret2"}
+    refused = strainlake("--lake", opened.uri, "refresh", env=wrong)
+    assert (process.returncode, refused.returncode) == (1, 1)
+    held = [t.to_pylist() for n, t in contents(opened.uri).items() if n != "pileups"]
+    held.append(rows(opened, "select settings, error from runs"))
+    assert "testsecret" not in f"{process}{refused}{held}"
