@@ -94,4 +94,5 @@ def test_the_slurm_script_refreshes_over_tls_and_cancels_its_jobs(species, tmp_p
     assert "tls://127.0.0.1:" in job
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in job
     assert (tmp_path / "cancelled").exists()
-    assert not list(tmp_path.glob(".strainlake-*"))
+    assert not list(tmp_path.glob(".dask-jobqueue*"))
+    assert "Traceback" not in process.stderr

@@ -7,10 +7,10 @@ import logging
 import os
 import signal
 import sys
-import tempfile
+from pathlib import Path
 
 import dask
-from dask_jobqueue import SLURMCluster
+from dask_jobqueue.slurm import SLURMCluster
 
 import lake
 
@@ -35,9 +35,8 @@ def main() -> int:
     dask.config.set({"distributed.scheduler.allowed-failures": 0})
 
     # Other users reach the scheduler's port, so it takes only this run's certificate. The workers
-    # read that from a private folder under the working folder, which they must share.
+    # read that from private files in the working folder, which they must share.
     with (
-        tempfile.TemporaryDirectory(prefix=".strainlake-", dir=".") as secrets,
         SLURMCluster(
             job_name="strainlake",
             queue=options.partition,
@@ -49,7 +48,7 @@ def main() -> int:
             interface=options.interface,
             security=True,
             protocol="tls://",
-            shared_temp_directory=secrets,
+            shared_temp_directory=str(Path.cwd()),
             log_directory="strainlake-logs",
             job_script_prologue=["export DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False"],
             worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],

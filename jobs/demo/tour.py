@@ -39,7 +39,7 @@ def run_demo(lake: Lake) -> None:
         inputs = study.write_study(Path(folder))
         lake.add_reference(REFERENCE, inputs.reference, inputs.assemblies, replace=True)
         for cohort, sheet in inputs.sheets.items():
-            lake.add_samples(cohort, sheet, replace=True)
+            lake.add_samples(cohort, sheet, replace=True, once=True)
         types = {}
         for seed, cohort in enumerate(inputs.sheets):
             path, samples = Path(folder, "16S.csv"), [s for c, s in inputs.truth if c == cohort]
