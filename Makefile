@@ -18,7 +18,7 @@ demo: install
 	$(RUN) strainlake demo
 
 test: install
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(RUN) ruff check .

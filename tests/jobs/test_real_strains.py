@@ -14,6 +14,7 @@ from lake.kernels.sequences import Genome
 from lake.kernels.simulation import read_pairs
 from lake.store.schemas import TABLES
 from tests.small_species import clade_members, rows
+from tests.whole_lakes import HISTORY
 
 DEEP_MIXTURES = ["mg_2x", "mg_10x", "mg_20x", "mg_10x_bowtie2"]
 
@@ -131,7 +132,7 @@ def test_a_real_lineage_outside_the_database_is_novel(on_disk, genomes):
 def test_minio_and_a_running_cluster_give_the_same_rows(on_disk, add_inputs, bucket, scheduler):
     on_s3 = add_inputs(f"{bucket}/strains")
     assert not on_s3.refresh(scheduler=scheduler).failed
-    for name in sorted(TABLES.keys() - {"snapshots"}):
+    for name in sorted(TABLES.keys() - set(HISTORY)):
         query = f"select count(*), bit_xor(hash(t)) from {name} as t"
         assert rows(on_s3, query) == rows(on_disk, query), name
     assert rows(on_s3, "select count(*) from clade_calls") == [(7 * 9,)]
