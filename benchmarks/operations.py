@@ -1,9 +1,10 @@
-"""Running a large lake: `python -m benchmarks.operations [size] [overhead] [recall]`."""
+"""Running a large lake: `python -m benchmarks.operations [PART...]`."""
 
 from __future__ import annotations
 
 import argparse
 import logging
+import multiprocessing
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ from lake.formats.fasta import read_fasta
 from lake.jobs.demo.study import write_pairs
 from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.runner import Options
+from lake.jobs.engine.stage import Stage
 from lake.jobs.refreshing import refresh_lake
 from lake.jobs.stages import STAGES
 from lake.jobs.stages.clade_calls import CALL
@@ -107,33 +110,42 @@ def size(folder: Path) -> bool:
     return all(held)
 
 
-def _refresh(uri: Path, seconds: float) -> tuple[float, float, list[float]]:
-    """Wall and driver's CPU time, and the driver's MB every two seconds."""
+def _refresh(uri: Path, stages: list[Stage]) -> tuple[float, float, list[float]]:
+    """Wall and driver's CPU time, and the driver's MB every second."""
     store, memory, over = Store(Location.parse(uri)), [], threading.Event()
 
     def watch() -> None:
-        while not over.wait(2):
+        while not over.wait(1):
             memory.append(psutil.Process().memory_info().rss / 1e6)
 
     threading.Thread(target=watch, daemon=True).start()
     started, clock = time.monotonic(), time.process_time()
     with Cluster(store.location, _WORKERS, None) as cluster:
-        result = refresh_lake(store, made_up(seconds), cluster, Options())
+        result = refresh_lake(store, stages, cluster, Options())
     over.set()
     assert not result.failed
     return time.monotonic() - started, time.process_time() - clock, memory
 
 
+def driver(folder: Path) -> bool:
+    """The second half of a stage must take under 2 kB a unit more memory than the first."""
+    count = 40_000
+    uri, held = _with_samples(folder, "instant", count), []
+    for stage in made_up():
+        # In a process of its own, which holds nothing from earlier work.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            wall, cpu, memory = pool.submit(_refresh, uri, [stage]).result()
+        tenths = [round(max(part)) for part in np.array_split(memory, 10)]
+        each = 1000 * cpu / count
+        print(f"{count:,} instant {stage.name}s: {wall:.0f} s; driver {each:.1f} CPU-ms each")
+        print(f"  The driver's MB in each tenth of that time: {tenths}", flush=True)
+        held.append(1000 * (max(tenths[5:]) - max(tenths[:5])) / (count / 2) < 2)
+    return all(held)
+
+
 def overhead(folder: Path) -> bool:
     """Through a local cluster, with its start, and with both stages' commits."""
-    count = 20_000
-    wall, driver, memory = _refresh(_with_samples(folder, "instant", count), 0)
-    tenths = [round(max(part)) for part in np.array_split(memory, 10)]
-    print(
-        f"{count:,} instant samples: {wall:.0f} s; driver {1000 * driver / count:.1f} CPU-ms each"
-    )
-    print(f"  The driver's MB in each tenth of that time: {tenths}")
-    wall, _, _ = _refresh(_with_samples(folder, "second", 1000), 1)
+    wall, _, _ = _refresh(_with_samples(folder, "second", 1000), made_up(1))
     added = wall / (1000 / _WORKERS) - 1
     print(f"1,000 one-second samples: {wall:.0f} s, {added:.1%} over the bare work")
     return added < 0.1
@@ -177,7 +189,7 @@ def recall(folder: Path) -> bool:
 
 def main() -> None:
     parts: dict[str, Callable[[Path], bool]] = {
-        its.__name__: its for its in (size, overhead, recall)
+        its.__name__: its for its in (size, driver, overhead, recall)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Of {', '.join(parts)}. Default: all.")

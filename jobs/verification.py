@@ -27,6 +27,13 @@ _RULES = {
     "samples with metadata and no row in `samples`": (
         f"SELECT {_SAMPLE} FROM stored_metadata ANTI JOIN stored_samples USING ({_SAMPLE})"
     ),
+    "pileups of no sample": (
+        f"SELECT {_PILEUP} FROM stored_coverage ANTI JOIN stored_samples USING ({_SAMPLE})"
+    ),
+    "pileups of no reference": (
+        f"SELECT {_PILEUP} FROM stored_coverage "
+        "ANTI JOIN stored_reference_genomes USING (reference)"
+    ),
     "contigs or isolates of no reference": (
         "FROM (SELECT reference FROM stored_contigs UNION SELECT reference FROM stored_isolates) "
         "ANTI JOIN stored_reference_genomes USING (reference)"

@@ -100,6 +100,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def report(self, archive, query, fault):
         if query["result"] != "read_run" or "offset" in query:
             return self.send(400, b"Unsupported param")
+        if fault == "stall":
+            archive.gate.wait(120)
         runs = [r for r in archive.runs.values() if query["accession"] in map(r.get, _LEVELS)]
         body = json.dumps(runs[: int(query.get("limit", 0)) or None]).encode()
         # The portal streams its rows, so an error comes behind a status of 200.

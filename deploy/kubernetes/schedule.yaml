@@ -9,6 +9,8 @@ spec:
     spec:
       # A failed unit makes the exit status 1. The next refresh tries it again.
       backoffLimit: 0
+      # A refresh that is stopped keeps its work, and one that hung would hold up every later one.
+      activeDeadlineSeconds: 82800
       template:
         metadata:
           labels: {app.kubernetes.io/name: strainlake-refresh}

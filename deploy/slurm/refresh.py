@@ -26,9 +26,13 @@ def main() -> int:
     parser.add_argument("--partition")
     parser.add_argument("--account")
     parser.add_argument("--interface", help="the network to the nodes, such as ib0")
+    parser.add_argument("--recheck", action="store_true")
+    parser.add_argument("--retry-failed", action="store_true")
     options = parser.parse_args()
     if not options.lake:
         parser.error("name a lake with --lake or STRAINLAKE_URI")
+    if not (opened := lake.open(options.lake)).exists():
+        parser.error(f"{opened.uri}: no lake here")
     logging.getLogger("lake").addHandler(logging.StreamHandler())
     logging.getLogger("lake").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -56,7 +60,12 @@ def main() -> int:
         ) as cluster,
     ):
         cluster.adapt(minimum_jobs=options.jobs, maximum_jobs=options.jobs)
-        result = lake.open(options.lake).refresh(scheduler=cluster, wait=options.wait_hours * 3600)
+        result = opened.refresh(
+            scheduler=cluster,
+            recheck=options.recheck,
+            retry_failed=options.retry_failed,
+            wait=options.wait_hours * 3600,
+        )
     print(f"Done: {result.done.total():,}. Failed: {len(result.failed):,}.", file=sys.stderr)
     return 1 if result.failed else 0
 

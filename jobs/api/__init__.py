@@ -119,8 +119,8 @@ class Lake(Communities, Upkeep):
         """Take out what was added.
 
         `kind` is a `sample`, `cohort` or `reference`, which goes with all that was derived from
-        it; a `source`, whose samples stay; an `isolate`, a `level` or a clade's `label`, of a
-        `reference`; `centroids`; a `synonym`; or a `cohort`'s `profiles`, by their source.
+        it; a `source`, whose samples stay; an archive's `run`; an `isolate`, a `level` or a clade's
+        `label`, of a `reference`; `centroids`; a `synonym`; or a `cohort`'s `profiles`, by source.
         """
         from lake.jobs.inputs.removal import remove
 

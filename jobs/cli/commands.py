@@ -155,13 +155,13 @@ def remove(
     names: Annotated[list[str], Argument(metavar="NAME...")],
     reference: Reference = None,
     cohort: Annotated[
-        str | None, Option(metavar="NAME", help="Whose samples, sources or profiles.")
+        str | None, Option(metavar="NAME", help="Whose samples, runs, sources or profiles.")
     ] = None,
 ) -> None:
     """Take out what was added.
 
     KIND is sample, cohort or reference, with all that was derived from it; source, whose samples
-    stay; or isolate, level, label, centroids, synonym, or profiles (named by their source).
+    stay; or run, isolate, level, label, centroids, synonym, or profiles (named by their source).
     """
     open_lake(context).remove(kind, names, reference=reference, cohort=cohort)
 

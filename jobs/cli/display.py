@@ -65,7 +65,8 @@ def plan(stages: Sequence[StageStatus]) -> str:
         ]
     )
     if not any(stage.pending for stage in stages):
-        return f"{counts}\n\nNothing to do."
+        held = any(stage.held for stage in stages)
+        return f"{counts}\n\nNothing to do{' without --retry-failed' * held}."
     fetched = decimal(sum(stage.read_bytes for stage in stages))
     return f"{counts}\n\nA refresh would fetch {fetched} of reads."
 

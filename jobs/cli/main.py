@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 import logging
+import os
 import sys
 
 from lake.errors import InputError, LakeError, one_line, redact
 from lake.jobs.cli.commands import app
 
-FAILED, REFUSED = 1, 2
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
 
 class _Messages(logging.Handler):
@@ -39,6 +40,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(_lake_first(sys.argv[1:]), prog_name="strainlake")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:  # Python would wait for threads that wait for a server.
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        raise
     except Exception as error:
         if logger.isEnabledFor(logging.DEBUG):
             raise

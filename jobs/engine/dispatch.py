@@ -6,7 +6,7 @@ import logging
 import math
 import uuid
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.planner import Job, Plan
 from lake.jobs.engine.release import release
 from lake.jobs.engine.stage import Task, bundled
-from lake.jobs.engine.worker import COSTLY_ATTEMPTS, Outcome, run_batch
+from lake.jobs.engine.worker import COSTLY_ATTEMPTS, Outcome, run_packed
 from lake.store.schemas import TABLES
 
 if TYPE_CHECKING:
@@ -28,8 +28,12 @@ _BATCHES_PER_THREAD = 3
 _DIED = Outcome(error="its worker died each time; out of memory?", most_attempts=COSTLY_ATTEMPTS)
 
 
-def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Generator[list[tuple[Job, Outcome]]]:
+def dispatch(
+    plan: Plan, jobs: list[Job], cluster: Cluster, is_wanted: Callable[[Job], bool]
+) -> Generator[list[tuple[Job, Outcome]]]:
     """Yield each batch as it finishes, and an empty one for each second in which none does."""
+    from distributed.protocol import pickle
+
     client, debug = cluster.connect(), logger.isEnabledFor(logging.DEBUG)
     # Small stages get small batches, so that every worker has something to do.
     bundles = _bundles(jobs)
@@ -47,9 +51,9 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Generator[list[tu
     on_trial = False
 
     def submit(batch: list[Job]) -> None:
-        work = partial(
-            run_batch, plan.stage, [task_of(plan, job) for job in batch], debug, release()
-        )
+        # As bytes, or the scheduler would build every task's objects and keep them in its logs.
+        packed = pickle.dumps((plan.stage, [task_of(plan, job) for job in batch]))
+        work = partial(run_packed, packed, debug, release())
         future = client.submit(work, key=f"{plan.stage.name}-{uuid.uuid4().hex}")
         flying[future] = batch
         future.add_done_callback(landed.put)
@@ -58,8 +62,11 @@ def dispatch(plan: Plan, jobs: list[Job], cluster: Cluster) -> Generator[list[tu
         while queue or flying or suspects:
             room = _BATCHES_PER_THREAD * cluster.threads()
             while queue and len(flying) < room:
-                submit(queue.popleft())
+                if batch := list(filter(is_wanted, queue.popleft())):
+                    submit(batch)
             if not flying:
+                if not suspects:
+                    break
                 on_trial = True
                 submit([suspects.popleft()])
             try:

@@ -6,11 +6,12 @@ import time
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lake.jobs.engine.planner import Failure, Job, LakeState, Plan
 from lake.jobs.engine.worker import Outcome
 from lake.store.commits import Change, commit
-from lake.store.schemas import FAILURES, UNITS
+from lake.store.schemas import FAILURES, SNAPSHOTS, UNITS
 from lake.store.snapshots import Snapshot
 
 _MOST_ROWS = 200_000
@@ -33,6 +34,12 @@ class Recorder:
         # What the lake says of the units left to record. Only others' commits can change that.
         self._stored, self._failed = plan.stored, plan.failed
         self._known_at = _ledger_versions(plan.snapshot)
+        self._wanted: set[str] | None = None
+        self._checked_at = plan.snapshot.number
+
+    def is_wanted(self, job: Job) -> bool:
+        """False once a commit has found that its sample or reference was removed."""
+        return self._wanted is None or job.name in self._wanted
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self._waiting.append((job, outcome))
@@ -72,22 +79,35 @@ class Recorder:
                 self._stored, self._failed = state.finished(stage), state.failed(stage)
                 self._known_at = _ledger_versions(base)
             stored, failed = self._stored, self._failed
+            self._notice_removals(base)
 
             # A unit that another refresh has stored since the plan was made is left to it. Ours
             # may rest on older inputs, and the next plan redoes the unit if theirs does.
             def untouched(name: str) -> bool:
                 return stored.get(name) == plan.stored.get(name)
 
-            ours = [(job, outcome) for job, outcome in outcomes if untouched(job.name)]
+            ours = [
+                (job, outcome)
+                for job, outcome in outcomes
+                if untouched(job.name) and self.is_wanted(job)
+            ]
             replaced = [job.name for job, o in ours if not o.error and job.name in stored]
             gone = [*replaced, *filter(untouched, obsolete)]
             return [*self._results(ours, gone), *self._failures(ours, settled, failed)]
 
         snapshot = commit(plan.snapshot.store, f"refresh {stage.name}", build)
-        self._known_at = _ledger_versions(snapshot)
+        self._known_at, self._checked_at = _ledger_versions(snapshot), snapshot.number
         self.done += sum(not outcome.error for _, outcome in ours)
         self.errors += [(job, outcome.error) for job, outcome in ours if outcome.error]
         self.mended += [job.name for job, o in ours if not o.error and job.name in plan.failed]
+
+    def _notice_removals(self, base: Snapshot) -> None:
+        if base.number > self._checked_at:
+            later = base.read(SNAPSHOTS).filter(pc.field("snapshot") > self._checked_at)
+            if any(its.startswith("remove") for its in later["operation"].to_pylist()):
+                stage = self.plan.stage
+                self._wanted = {stage.unit_name(unit.key) for unit in stage.plan(LakeState(base))}
+            self._checked_at = base.number
 
     def _results(self, outcomes: list[tuple[Job, Outcome]], gone: list[str]) -> list[Change]:
         stage = self.plan.stage

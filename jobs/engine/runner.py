@@ -16,7 +16,7 @@ from lake.jobs.engine.recorder import Recorder
 from lake.jobs.engine.stage import Stage
 from lake.jobs.engine.worker import Outcome
 from lake.store.commits import Change, commit
-from lake.store.snapshots import Snapshot, Store
+from lake.store.snapshots import Derived, Snapshot, Store
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _record_changed_inputs(store: Store, stages: Sequence[Stage], thorough: bool
             store.location.put_object(content)
         return state.assumed()
 
-    commit(store, "refresh inputs", build)
+    commit(store, "refresh inputs", Derived(build))
 
 
 def _run_stage(
@@ -127,7 +127,7 @@ def _run_jobs(
         cluster.check_reach(uri for job in jobs for uri in job.unit.reads)
         with (
             Progress(plan.stage.name, len(jobs), show) as progress,
-            closing(dispatch(plan, jobs, cluster)) as batches,
+            closing(dispatch(plan, jobs, cluster, recorder.is_wanted)) as batches,
         ):
             for finished in batches:
                 for job, outcome in finished:

@@ -6,6 +6,7 @@ import ctypes
 import logging
 import math
 import os
+import pickle
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -38,13 +39,16 @@ class Outcome:
     cpu_seconds: float = 0
 
 
-def run_batch(
-    stage: Stage, tasks: Sequence[Task], debug: bool = False, wanted: str | None = None
-) -> list[Outcome]:
-    """The tasks of a bundle must be neighbours. Whatever one unit raises, the others go on."""
+def run_packed(packed: bytes, debug: bool, wanted: str) -> list[Outcome]:
     # A worker can join at any time, so each batch brings the driver's release.
-    if wanted and wanted != release():
+    if wanted != release():
         raise InputError(other_release(f"a worker on {socket.gethostname()}", release(), wanted))
+    stage, tasks = pickle.loads(packed)
+    return run_batch(stage, tasks, debug)
+
+
+def run_batch(stage: Stage, tasks: Sequence[Task], debug: bool = False) -> list[Outcome]:
+    """The tasks of a bundle must be neighbours. Whatever one unit raises, the others go on."""
     _keep_freed_memory()
     started, bundles = sum(os.times()[:4]), bundled(tasks, lambda task: task.unit)
     first, *rest = (outcome for its in bundles for outcome in _run_bundle(stage, its, debug))

@@ -10,15 +10,16 @@ from lake.errors import InputError, first_few
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.inputs.following import STAGE, unit_name
 from lake.jobs.inputs.groups import relatives_of, share_out
+from lake.jobs.inputs.intake import REMOVED, Intake
 from lake.jobs.inputs.isolates import isolate_changes
 from lake.jobs.inputs.names import known_reference
 from lake.jobs.inputs.samples import forget_sources, source_of
 from lake.jobs.stages import STAGES
-from lake.store.commits import Change, joined
+from lake.store.commits import Change, joined, update
 from lake.store.community_schemas import PROFILES
 from lake.store.schemas import FAILURES, REFERENCE_GENOMES, SAMPLES, TABLES, UNITS
 from lake.store.snapshots import Snapshot
-from lake.store.source_schemas import REMOVED_SAMPLES, SOURCES
+from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SOURCES
 from lake.store.tables import Key, Table
 
 
@@ -40,7 +41,21 @@ def without_samples(names: Collection[str], cohort: str | None, snapshot: Snapsh
     )
     emptied = left.join(staying, batch, join_type="left anti").select(batch).to_pylist()
     changes = [*_everything_of(snapshot, keys), *_everything_of(snapshot, emptied)]
+    # Runs that were skipped because these samples had them are looked at again.
+    followed = snapshot.records(SOURCES, cohort=cohort)
+    changes += update(SOURCES, SOURCES.key, followed, (r | {"digest": None} for r in followed))
     return joined([*changes, Change(REMOVED_SAMPLES, rows=REMOVED_SAMPLES.from_records(keys))])
+
+
+def without_runs(names: Collection[str], cohort: str | None, snapshot: Snapshot) -> list[Change]:
+    given = [name.upper() for name in names]
+    cohort = _cohort_of(snapshot, ARCHIVE_RUNS, given, cohort, "run")
+    intake = Intake(snapshot, cohort, replace=False)
+    for run in snapshot.records(ARCHIVE_RUNS, cohort=cohort):
+        name, accession = run["sample_id"], run["run_accession"]
+        if accession in given and not intake.drop_run(name, accession, REMOVED):
+            raise InputError(f"sample {name!r} has no reads but {accession}; remove the sample")
+    return joined(intake.changes())
 
 
 def without_references(names: Collection[str], snapshot: Snapshot) -> list[Change]:
@@ -67,7 +82,7 @@ def _cohort_of(
     snapshot: Snapshot, table: Table, names: Collection[str], cohort: str | None, kind: str
 ) -> str:
     """Names that only one cohort has need no --cohort."""
-    column = table.key[1]
+    column = table.key[-1]
     rows = snapshot.read(table) if cohort is None else snapshot.read(table, cohort=cohort)
     owner = "the lake" if cohort is None else f"cohort {cohort!r}"
     _refuse_unknown(f"{owner} has no {kind}", names, set(rows[column].to_pylist()))

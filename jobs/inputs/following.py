@@ -15,11 +15,12 @@ from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.sample_sheets import Sample
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.inputs.intake import Intake, Record
+from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file
 from lake.jobs.inputs.samples import entry_changes, report_intake
 from lake.store.commits import Change, commit, joined, update
 from lake.store.schemas import FAILURES
-from lake.store.snapshots import Snapshot, Store
+from lake.store.snapshots import Derived, Snapshot, Store
 from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
 
 logger = logging.getLogger(__name__)
@@ -44,15 +45,13 @@ def unit_name(record: Mapping[str, str]) -> str:
 
 
 def follow_sources(store: Store) -> Followed:
-    followed, failures = Followed(), []
+    followed, failures, review = Followed(), [], None
     for cohort, answers in _answers(store.snapshot()):
-        review = None
+        reviewed = Derived(partial(_Review, cohort=cohort, answers=answers))
 
-        def build(
-            snapshot: Snapshot, cohort: str = cohort, its: Sequence[tuple[Record, Answer]] = answers
-        ) -> list[Change]:
+        def build(snapshot: Snapshot, reviewed: Derived[_Review] = reviewed) -> list[Change]:
             nonlocal review
-            review = _Review(snapshot, cohort, its)
+            review = reviewed(snapshot)
             for content in review.intake.headers.values():
                 store.location.put_object(content)
             return review.changes
@@ -105,9 +104,12 @@ def _ask(portal: ena.Portal, record: Record) -> Answer:
         )
         return None
     try:
-        return read_listing(source, portal, record["folder"], record["digest"])
+        listing = read_listing(source, portal, record["folder"], record["digest"])
+        for heading in listing.headings if listing else ():
+            check_name(f"{source}: column", heading)
     except InputError as error:
         return error
+    return listing
 
 
 class _Review:
@@ -126,22 +128,37 @@ class _Review:
         }
         removed = set(snapshot.read(REMOVED_SAMPLES, cohort=cohort)["sample_id"].to_pylist())
         entries = {
-            (record["source"], record["sample_id"]): record["digest"]
+            (record["source"], record["sample_id"]): record
             for record in snapshot.records(SHEET_ENTRIES, cohort=cohort)
         }
+        runs = snapshot.read(ARCHIVE_RUNS, cohort=cohort).drop_columns("attributes").to_pylist()
+        known = {*entries, *((run["source"], run["run_accession"]) for run in runs)}
+        listed = {(s, its.sample_id) for s, one in listings.items() for its in one.samples}
+        listed |= {(s, run.accession) for s, one in listings.items() for run in one.runs}
+        self.errors: dict[str, str] = {}
+        # Downloads of different studies get the same file name.
+        for source in {s for s, _ in known} & {s for s, _ in listed} - {
+            s for s, _ in known & listed
+        }:
+            if not is_accession(source):
+                del listings[source]
+                self.errors[source] = (
+                    f"{source}: has none of the samples that it had. If these belong to the cohort "
+                    "too, add it again; if not, `remove source` forgets it"
+                )
         old_news: list[Sample] = []
         rivals = set(stored)
         for source, listing in listings.items():
             for sample in (its for its in listing.samples if its.sample_id not in removed):
-                if entries.get((source, sample.sample_id)) == sample.digest:
+                entry = entries.get((source, sample.sample_id), {})
+                if entry.get("digest") == sample.digest:
                     old_news.append(sample)
                 else:
-                    self.intake.take_sample(sample, may_be_short=True)
+                    self.intake.take_sample(sample, entry.get("marks", ()))
             for run in (its for its in listing.runs if its.sample_id not in removed):
                 self.intake.take_run(run, source, stored[source]["all_runs"], rivals)
         changes, problems = self.intake.changes(old_news), self.intake.problems
 
-        self.errors: dict[str, str] = {}
         for source, listing in listings.items():
             if bad := [name for name in listing.sample_ids if name in problems]:
                 more = f" (and {len(bad) - 1} more sample(s))" * (len(bad) > 1)
@@ -158,10 +175,8 @@ class _Review:
                 *entry_changes(snapshot, cohort, listings, but=[*problems, *removed]),
             ]
         )
-        runs = snapshot.read(ARCHIVE_RUNS, cohort=cohort).select(["source", "run_accession"])
-        known = {*entries, *zip(*runs.to_pydict().values(), strict=True)}
-        listed = {(s, its.sample_id) for s, one in listings.items() for its in one.samples}
-        listed |= {(s, run.accession) for s, one in listings.items() for run in one.runs}
+        known -= {(run["source"], run["run_accession"]) for run in runs if run["skipped"]}
+        known -= {(source, name) for source in listings for name in removed}
         self._unlisted = sorted(pair for pair in known - listed if pair[0] in listings)
 
     def report(self) -> None:
@@ -170,8 +185,8 @@ class _Review:
         report_intake(self.intake)
         for source, pairs in itertools.groupby(self._unlisted, lambda pair: pair[0]):
             logger.warning(
-                "%s no longer lists %s. Cohort %r keeps all that it has; `remove sample` takes "
-                "one out.",
+                "%s no longer lists %s. Cohort %r keeps all that it has; `remove sample` and "
+                "`remove run` take one out.",
                 *(source, first_few([name for _, name in pairs]), self._cohort),
             )
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from lake.errors import InputError
@@ -22,6 +23,7 @@ from lake.store.snapshots import Snapshot
 from lake.store.source_schemas import ARCHIVE_RUNS
 
 Record = dict[str, Any]
+REMOVED, WITHDRAWN = "it was removed", "its source no longer lists it"
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Intake:
         self._parts: dict[str, list[Part]] = defaultdict(list)
         self._kept: dict[str, list[Record]] = {}
         """The stored files that stay beside a sample's new parts."""
-        self._given: dict[str, Sample] = {}
+        self._given: dict[str, tuple[Sample, set[str]]] = {}
+        """Each sample of a sheet, and those of its headings whose cells are as they were."""
         self._listed_runs: dict[str, dict[str, Record]] = {}
         self.metadata = Metadata(cohort)
         self.headers: dict[str, bytes] = {}
@@ -62,12 +65,20 @@ class Intake:
         """The runs that are newly skipped."""
         self.passed_over: list[str] = []
         """Runs that keep their files, although another source now lists others."""
+        self.relabelled: list[str] = []
+        """Runs that were taken, and that their source now calls amplicons or RNA."""
+        self.twice: list[str] = []
+        """Runs whose files are given to one sample, and that the archive gave to another."""
 
-    def take_sample(self, sample: Sample, may_be_short: bool = False) -> None:
-        """A sample may gain runs. Other reads under its name are more likely another sample."""
-        name, uris = sample.sample_id, set(sample.uris)
+    def take_sample(self, sample: Sample, marks: Collection[int] | None = None) -> None:
+        """A sample may gain runs. Other reads under its name are more likely another sample.
+
+        A sheet that is read again, and so may be short, gives the `marks` that it had before.
+        """
+        name, uris, again = sample.sample_id, set(sample.uris), marks is not None
         stored = {file["uri"] for file in self._files.get(name, ())}
-        short = may_be_short and uris < stored
+        stored.update(uri for part in self._parts.get(name, ()) for uri in part.files.values())
+        short = again and uris < stored
         try:
             check_name(f"{sample.origin}: sample", name)
             if not (self._replace or short or stored <= uris):
@@ -76,14 +87,53 @@ class Intake:
                     f"from {min(stored - uris)}. List that file too to add a run, or add it with "
                     "--replace if the reads have moved or were the wrong ones"
                 )
+            if again and not stored and (twin := self._holders.get(frozenset(uris))):
+                raise InputError(
+                    f"{sample.origin}: the new sample {name!r} has the reads of {twin!r}. If it "
+                    f"was renamed, remove {twin!r}; to have both, add the sheet again"
+                )
         except InputError as error:
             self.problems[name] = error
             return
-        self._given[name] = sample
+        self._given[name] = (
+            sample,
+            {h for h, mark in sample.marks().items() if mark in (marks or ())},
+        )
         if not short:
             self._kept[name] = []
             self._parts[name] = [Part(run, sample.listed, _accession(run)) for run in sample.runs]
-            self._owners |= {part.accession: name for part in self._parts[name]}
+            for run in (part.accession for part in self._parts[name]):
+                owner = self._owners.setdefault(run, name)
+                if run and owner != name and run in self._runs_listed_for(owner):
+                    self.twice.append(run)
+
+    @cached_property
+    def _holders(self) -> dict[frozenset[str], str]:
+        return {frozenset(f["uri"] for f in files): name for name, files in self._files.items()}
+
+    def _runs_listed_for(self, name: str) -> dict[str, Record]:
+        if name not in self._listed_runs:
+            self._listed_runs[name] = {r["run_accession"]: r for r in self._archive.get(name, ())}
+        return self._listed_runs[name]
+
+    def drop_run(self, name: str, accession: str, why: str) -> bool:
+        """Take a run out of its sample, unless the sample has no other."""
+        kept, parts = self._without(name, accession)
+        if not kept and not parts:
+            return False
+        self._kept[name], self._parts[name] = kept, parts
+        runs = self._runs_listed_for(name)
+        runs[accession] = runs[accession] | {"skipped": why}
+        self.skipped.append(runs[accession])
+        return True
+
+    def drop_unlisted(self, source: str, runs: Sequence[ArchiveRun]) -> None:
+        """Of the samples that a source still lists, the runs that it gave and lists no more."""
+        listed = {run.accession for run in runs}
+        for name in dict.fromkeys(run.sample_id for run in runs):
+            for accession, row in list(self._runs_listed_for(name).items()):
+                if row["source"] == source and not row["skipped"] and accession not in listed:
+                    self.drop_run(name, accession, WITHDRAWN)
 
     def take_run(self, run: ArchiveRun, source: str, all_runs: bool, rivals: set[str]) -> None:
         """Of the cohort's sources, `rivals`, the first to give a run its files may alter them."""
@@ -93,18 +143,20 @@ class Intake:
         except InputError as error:
             self.problems[name] = error
             return
-        if name not in self._listed_runs:
-            self._listed_runs[name] = {r["run_accession"]: r for r in self._archive.get(name, ())}
-        known = self._listed_runs[name].get(run.accession)
+        known = self._runs_listed_for(name).get(run.accession)
         attributes = (json.loads(known["attributes"]) if known else {}) | dict(run.attributes)
-        owner, skipped = self._owners.get(run.accession), None
-        if owner is None:
+        owner, skipped = name if self._stored(run) else self._owners.get(run.accession), None
+        if known and known["skipped"] == REMOVED and source != run.accession:
+            skipped = REMOVED
+        elif owner is None:
             skipped = (None if all_runs else unsuitable(attributes)) or run.lacking
             if not skipped:
                 self._put(run)
         elif owner != name:
             skipped = f"the cohort has it in sample {owner!r}"
         else:
+            if known and unsuitable(attributes) and not unsuitable(json.loads(known["attributes"])):
+                self.relabelled.append(run.accession)
             theirs = known["source"] if known and not known["skipped"] else ""
             if self._replace or theirs == source or (theirs and theirs not in rivals):
                 self._alter(run)
@@ -133,13 +185,14 @@ class Intake:
                 unchanged = {
                     heading for heading, cell in cells.items() if earlier.get(heading) == cell
                 }
-                self.metadata.give(name, cells, unchanged)
+                self.metadata.give(name, cells, unchanged, mendable=False)
                 if cells and (subject := _subject(cells)) != _subject(earlier):
                     subjects[name] = subject
-        for name, sample in self._given.items():
+        for name, (sample, unchanged) in self._given.items():
             if name not in self.problems:
-                self.metadata.give(name, sample.metadata)
-                if sample.names_subject:
+                self.metadata.give(name, sample.metadata, unchanged)
+                news = {h: cell for h, cell in sample.metadata.items() if h not in unchanged}
+                if Sample("", "", metadata=news).names_subject:
                     subjects[name] = sample.subject
         self.new_samples = [name for name in self.files if name not in before]
         samples = (
@@ -165,13 +218,16 @@ class Intake:
 
     def _put(self, run: ArchiveRun) -> None:
         name = run.sample_id
-        kept = self._kept.get(name, self._files.get(name, ()))
-        self._kept[name] = [file for file in kept if file["run_accession"] != run.accession]
-        self._parts[name] = [
-            *(part for part in self._parts[name] if part.accession != run.accession),
-            *(Part(files, run.listed, run.accession, on_trust=True) for files in run.parts),
-        ]
-        self._owners[run.accession] = name
+        self._kept[name], parts = self._without(name, run.accession)
+        new = (Part(files, run.listed, run.accession, on_trust=True) for files in run.parts)
+        self._parts[name], self._owners[run.accession] = [*parts, *new], name
+
+    def _without(self, name: str, accession: str) -> tuple[list[Record], list[Part]]:
+        files = self._kept.get(name, self._files.get(name, ()))
+        return (
+            [file for file in files if file["run_accession"] != accession],
+            [part for part in self._parts.get(name, ()) if part.accession != accession],
+        )
 
     def _describe_files(self) -> None:
         def asks_a_server(name: str) -> bool:
@@ -181,7 +237,7 @@ class Intake:
                 for uri in part.files.values()
             )
 
-        names = list(self._kept)
+        names = [name for name in self._kept if name not in self.problems]
         for name, files in zip(
             names, for_each_file(self._records, names, asks_a_server), strict=True
         ):

@@ -29,16 +29,28 @@ class Metadata:
         self._cohort = cohort
         self._columns: dict[str, dict[str, str]] = defaultdict(dict)
         self._old_news: dict[str, set[str]] = defaultdict(set)
+        self._mendable: set[str] = set()
         self._doubts: dict[str, str] = {}
 
-    def give(self, sample_id: str, cells: Mapping[str, str], old_news: Container[str] = ()) -> None:
-        """A cell that is `old_news` does not undo a correction that the lake has had since."""
+    def give(
+        self,
+        sample_id: str,
+        cells: Mapping[str, str],
+        old_news: Container[str] = (),
+        mendable: bool = True,
+    ) -> None:
+        """A cell that is `old_news` does not undo a correction that the lake has had since.
+
+        Doubts are reported only of cells that the user could mend, which an archive's are not.
+        """
         for heading, cell in cells.items():
             if heading != "subject":
                 name = f"sheet_{heading}" if heading in SAMPLES.key else heading
                 self._columns[name][sample_id] = redact(cell) if "://" in cell else cell
                 if heading in old_news:
                     self._old_news[name].add(sample_id)
+                elif mendable:
+                    self._mendable.add(name)
 
     def changes(self, snapshot: Snapshot) -> list[Change]:
         if not self._columns:
@@ -80,7 +92,7 @@ class Metadata:
         check_name("column", name)
         cells, old_news = self._columns[name], self._old_news[name]
         column = type_column(name, cells.values())
-        if column.doubt:
+        if column.doubt and name in self._mendable:
             self._doubts[name] = column.doubt
         values = pa.array(map(column.values.get, cells.values()), pa.string())
         return pa.table(

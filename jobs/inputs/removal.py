@@ -61,6 +61,7 @@ def remove(
     }
     builds = (
         deep
+        | {"run": partial(deep_removal.without_runs, names, cohort)}
         | {its: partial(_of_reference, its, names, reference) for its in _OF_REFERENCE}
         | {its: partial(_of_communities, its, names, cohort) for its in _OF_COMMUNITIES}
     )
@@ -69,7 +70,7 @@ def remove(
     # An option that narrows nothing must not be taken for one that does.
     if reference is not None and kind not in _OF_REFERENCE:
         raise InputError(f"a {kind} is removed from the whole lake, so leave out --reference")
-    if cohort is not None and kind not in ("sample", "source", "profiles"):
+    if cohort is not None and kind not in ("sample", "run", "source", "profiles"):
         raise InputError(f"a {kind} is removed from the whole lake, so leave out --cohort")
     before = store.snapshot()
     after = commit(store, f"remove {kind}", builds[kind])

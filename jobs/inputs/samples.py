@@ -8,19 +8,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import ena, sources
 from lake.formats.listings import Listing, is_accession, read_listing
-from lake.formats.sample_sheets import from_file_names, holds_reads, refuse_repeats
+from lake.formats.sample_sheets import Sample, from_file_names, holds_reads, refuse_repeats
 from lake.jobs.inputs.intake import Intake, Record
 from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file
 from lake.store.commits import Change, commit, joined, update
 from lake.store.schemas import SAMPLES
-from lake.store.snapshots import Snapshot, Store
+from lake.store.snapshots import Derived, Snapshot, Store
 from lake.store.source_schemas import REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
 
 logger = logging.getLogger(__name__)
@@ -58,22 +58,29 @@ def add_samples(store: Store, request: Request) -> None:
     refuse_repeats(samples)
     remembered = {s: its for s, its in listings.items() if not request.once and _lasts(s)}
 
-    @lru_cache(maxsize=1)
-    def prepare(number: int) -> tuple[Intake, list[Change], list[Record]]:
-        snapshot = store.snapshot_at(number) or store.snapshot()
+    @Derived
+    def prepare(snapshot: Snapshot) -> tuple[Intake, list[Change], list[Record]]:
         intake, stored = Intake(snapshot, cohort, request.replace), snapshot.records(SOURCES)
-        rivals = {*listings, *(r["source"] for r in stored if r["cohort"] == cohort)}
+        own = {record["source"]: record for record in stored if record["cohort"] == cohort}
+        all_runs = {
+            source: request.all_runs or (source in own and own[source]["all_runs"])
+            for source in listings
+        }
+        restored, left_out = _returning(snapshot, cohort, listings, bare)
         for sample in samples:
             intake.take_sample(sample)
         for source, listing in listings.items():
-            for run in listing.runs:
-                intake.take_run(run, source, request.all_runs, rivals)
+            runs = [run for run in listing.runs if run.sample_id not in left_out]
+            for run in runs:
+                intake.take_run(run, source, all_runs[source], {*listings, *own})
+            if request.replace:
+                intake.drop_unlisted(source, runs)
         changes = intake.changes()
         for problem in intake.problems.values():
             raise problem
         rows = [
             {"cohort": cohort, "source": source, "folder": folder, "digest": listing.digest}
-            | {"all_runs": request.all_runs}
+            | {"all_runs": all_runs[source]}
             for source, listing in remembered.items()
         ]
         reused = [r for r in stored if r["cohort"] != cohort and _is_reused(r, listings)]
@@ -84,27 +91,40 @@ def add_samples(store: Store, request: Request) -> None:
                     *changes,
                     *update(SOURCES, SOURCES.key, stored, rows),
                     *entry_changes(snapshot, cohort, remembered),
-                    *forget_sources(reused),
-                    *_restored(snapshot, cohort, listings, [sample.sample_id for sample in bare]),
+                    *forget_sources(
+                        [*reused, *(own[s] for s in listings if s in own and request.once)]
+                    ),
+                    *([Change(REMOVED_SAMPLES, restored)] if restored else []),
                 ]
             ),
             reused,
         )
 
-    intake, _, reused = prepare(store.snapshot().number)  # Any refusal comes before any writing.
+    intake, _, reused = prepare(store.snapshot())  # Any refusal comes before any writing.
     store.location.create()
 
     def build(snapshot: Snapshot) -> list[Change]:
-        intake, changes, _ = prepare(snapshot.number)
+        nonlocal intake
+        intake, changes, _ = prepare(snapshot)
         for content in intake.headers.values():
             store.location.put_object(content)
         return changes
 
+    restored, left_out = _returning(store.snapshot(), cohort, listings, bare)
     total = len(commit(store, "add samples", build).read(SAMPLES, cohort=cohort))
     recorded = first_few(list(intake.files)) or "no new reads"
     logger.info("Recorded %s. Cohort %r has %d sample(s).", recorded, cohort, total)
     report_intake(intake)
     _report_doubts(intake)
+    if restored:
+        logger.warning(
+            "That brings back the removed %s.", first_few([r["sample_id"] for r in restored])
+        )
+    if left_out:
+        logger.info(
+            "The removed %s stay out. Their own accessions bring them back.",
+            first_few(sorted(left_out)),
+        )
     for record in reused:
         logger.warning(
             "%s has changed since it was added to cohort %r, which keeps its samples and no "
@@ -119,6 +139,7 @@ def entry_changes(
     left_out = set(but)
     entries = [
         {"cohort": cohort, "source": source, "sample_id": s.sample_id, "digest": s.digest}
+        | {"marks": list(s.marks().values())}
         for source, listing in listings.items()
         for s in listing.samples
         if s.sample_id not in left_out
@@ -137,9 +158,14 @@ def report_intake(intake: Intake) -> None:
     reasons = Counter(re.sub(r"sample '.*", "another sample", r["skipped"]) for r in intake.skipped)
     if reasons:
         logger.warning(
-            "Skipped %d run(s), which the view `skipped_runs` lists: %s.",
+            "Skipped %d run(s), which the view `skipped_runs` lists. %s.",
             reasons.total(),
-            "; ".join(f"{count} for {reason}" for reason, count in reasons.most_common()),
+            "; ".join(f"{count}: {reason}" for reason, count in reasons.most_common()),
+        )
+    if intake.relabelled:
+        logger.warning(
+            "%s would now be skipped as amplicons or RNA, and stay. `remove run` takes one out.",
+            first_few(intake.relabelled),
         )
 
 
@@ -168,14 +194,16 @@ def _is_reused(record: Record, listings: Mapping[str, Listing]) -> bool:
     )
 
 
-def _restored(
-    snapshot: Snapshot, cohort: str, listings: Mapping[str, Listing], bare: Iterable[str]
-) -> list[Change]:
-    """Adding a sample by hand undoes its removal."""
-    listed = {name for listing in listings.values() for name in listing.sample_ids}
-    listed.update(bare)
-    keys = [r for r in snapshot.records(REMOVED_SAMPLES, cohort=cohort) if r["sample_id"] in listed]
-    return [Change(REMOVED_SAMPLES, keys)] if keys else []
+def _returning(
+    snapshot: Snapshot, cohort: str, listings: Mapping[str, Listing], bare: Iterable[Sample]
+) -> tuple[list[Record], set[str]]:
+    """The removed samples that are named again, and those that only their whole study lists."""
+    named, in_studies = {sample.sample_id for sample in bare}, set[str]()
+    for source, listing in listings.items():
+        (in_studies if ena.STUDY.fullmatch(source) else named).update(listing.sample_ids)
+    removed = snapshot.records(REMOVED_SAMPLES, cohort=cohort)
+    left_out = {record["sample_id"] for record in removed} & (in_studies - named)
+    return [record for record in removed if record["sample_id"] in named], left_out
 
 
 def _report_doubts(intake: Intake) -> None:
@@ -186,6 +214,10 @@ def _report_doubts(intake: Intake) -> None:
         logger.info("Runs are merged for %s.", first_few(merged))
     if shared := repeats(file["uri"] for files in intake.files.values() for file in files):
         logger.warning("More than one sample uses %s.", first_few(shared))
+    if intake.twice:
+        logger.warning(
+            "Another sample has %s from the archive, so it counts twice.", first_few(intake.twice)
+        )
     if intake.passed_over:
         logger.warning(
             "The cohort has other files for %s, and keeps them. --replace takes these.",

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from lake.errors import InputError
+from lake.errors import InputError, redact
 from lake.formats import fastq, sources
 from lake.formats.sample_sheets import Run, checksum
 from lake.formats.sheets import plain_heading
@@ -61,7 +61,7 @@ def archive_run(
     if listed and not parts:
         lacking = "it has over two numbered FASTQ files, and no sizes to tell the mates by"
     attributes = {
-        name: cell
+        name: redact(cell) if "://" in cell else cell
         for name, cell in cells.items()
         if cell and not _OF_FILES.fullmatch(plain_heading(name))
     }
@@ -105,7 +105,7 @@ def merge_attributes(runs: Sequence[Mapping[str, str]]) -> dict[str, str]:
     merged = {}
     for name, cells in columns.items():
         if plain_heading(name) in _SUMMED and all(cell.isdecimal() for cell in cells):
-            merged[name] = str(sum(map(int, cells)))
+            merged[name] = str(sum(map(int, cells))) if len(cells) == len(runs) else ""
         elif plain_heading(name) in _EARLIEST:
             merged[name] = min(cells)
         else:

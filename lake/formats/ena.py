@@ -15,6 +15,7 @@ from lake.errors import InputError, Unavailable, refuse_credentials
 from lake.formats.connections import request, retried
 
 ACCESSION = re.compile(r"(?:PRJ[EDN][A-Z]|SAM[EDN][A-Z]?|[SED]R[PSXRA])\d+", re.I)
+STUDY = re.compile(r"(?:PRJ[EDN][A-Z]|[SED]R[PA])\d+")
 RUN = re.compile(r"[SED]RR\d+", re.I)
 THREADS = 8
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from lake.errors import InputError
-from lake.formats import ena, sample_sheets
+from lake.errors import InputError, first_few
+from lake.formats import ena, sample_sheets, sources
 from lake.formats.archive_runs import (
     SAMPLE_HEADINGS,
     STRATEGY_HEADINGS,
@@ -21,6 +22,8 @@ from lake.formats.archive_runs import (
 from lake.formats.cell_types import is_missing
 from lake.formats.sample_sheets import Sample
 from lake.formats.sheets import Row, headings_of, parse_sheet, plain_heading, sheet_text
+
+logger = logging.getLogger(__name__)
 
 _RUN_HEADINGS = ("runaccession", "run")
 _STUDY_HEADINGS = ("studyaccession", "bioproject")
@@ -38,6 +41,11 @@ class Listing:
     def sample_ids(self) -> list[str]:
         names = [*(its.sample_id for its in self.samples), *(its.sample_id for its in self.runs)]
         return list(dict.fromkeys(names))
+
+    @property
+    def headings(self) -> set[str]:
+        cells = [*(its.metadata for its in self.samples), *(its.attributes for its in self.runs)]
+        return set().union(*cells)
 
 
 def is_accession(source: str) -> bool:
@@ -60,12 +68,17 @@ def read_listing(
         listed = sample_sheets.sample_rows(source, text)
         if all(ena.RUN.fullmatch(field_of(row.others, ["runaccession"])) for row in listed):
             return Listing(digest, runs=_downloaded_runs(source, listed, folder))
-    if not own and (accessions := _accessions_in(text)):
-        return Listing(f"{digest}+ena", runs=_runs_of(_look_up(portal, accessions).values()))
+    if not own and (accessions := _accessions_in(source, text)):
+        return Listing(f"{digest}+ena", runs=_listed_runs(source, portal, accessions))
     if own or not archive:
         return Listing(digest, samples=sample_sheets.parse_samples(source, text, folder))
     rows = _rows_by_run(source, text)
-    if "fastqftp" in archive:
+    if "fastqftp" in archive and not _needs_completing(archive, rows.values()):
+        if not any(name in archive for name in STRATEGY_HEADINGS):
+            logger.warning(
+                "%s has no library_strategy, so none of its runs is skipped as amplicons or RNA.",
+                source,
+            )
         runs = [_from_row(source, accession, row, {}) for accession, row in rows.items()]
         return Listing(digest, runs=runs)
     studies = Counter(field_of(row.others, _STUDY_HEADINGS) for row in rows.values())
@@ -79,26 +92,56 @@ def read_listing(
     return Listing(f"{digest}+ena", runs=runs)
 
 
+def _needs_completing(headings: Sequence[str], rows: Iterable[Row]) -> bool:
+    """Whether a report on ENA's own files lacks what tells a run's sample, kind or checksum."""
+    needed = ((*SAMPLE_HEADINGS, "sampleid", "sample"), STRATEGY_HEADINGS, ("fastqmd5",))
+    return not all(any(name in headings for name in its) for its in needed) and any(
+        sources.ON_ENA.match(field_of(row.others, ["fastqftp"])) for row in rows
+    )
+
+
 def _runs_of(records: Iterable[ena.Record]) -> list[ArchiveRun]:
-    return [archive_run(record["run_accession"], record) for record in records]
+    def run_of(record: ena.Record) -> ArchiveRun:
+        try:
+            return archive_run(record["run_accession"], record)
+        except InputError as error:  # A user cannot mend it, so it must not hold up its study.
+            lacking = f"the archive lists its files wrongly ({error})"
+            return archive_run(record["run_accession"], record | {"fastq_ftp": ""}, lacking=lacking)
+
+    return list(map(run_of, records))
 
 
-def _look_up(portal: ena.Portal, accessions: Sequence[str]) -> dict[str, ena.Record]:
+def _reports(portal: ena.Portal, accessions: Sequence[str]) -> list[list[ena.Record]]:
     pool = ThreadPoolExecutor(ena.THREADS)
     try:
-        reports = pool.map(portal.report, accessions)
-        return {run["run_accession"]: run for report in reports for run in report.runs or ()}
+        return [report.runs or [] for report in pool.map(portal.report, accessions)]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _accessions_in(text: str) -> list[str]:
+def _look_up(portal: ena.Portal, accessions: Sequence[str]) -> dict[str, ena.Record]:
+    return {run["run_accession"]: run for runs in _reports(portal, accessions) for run in runs}
+
+
+def _listed_runs(source: str, portal: ena.Portal, accessions: Sequence[str]) -> list[ArchiveRun]:
+    reports = _reports(portal, accessions)
+    if unknown := [name for name, runs in zip(accessions, reports, strict=True) if not runs]:
+        logger.warning(
+            "%s: ENA lists no runs for %s. Each refresh asks again.", source, first_few(unknown)
+        )
+    return _runs_of({run["run_accession"]: run for runs in reports for run in runs}.values())
+
+
+def _accessions_in(source: str, text: str) -> list[str]:
     """Those of a file that has nothing else, but perhaps a heading and comments."""
     lines = [line.strip('\t ,;"') for line in text.splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
     if lines and re.fullmatch(r"[a-z_ ]+", lines[0], re.I):
         lines = lines[1:]
-    return [*dict.fromkeys(map(str.upper, lines))] if all(map(is_accession, lines)) else []
+    odd = [line for line in lines if not is_accession(line)]
+    if odd and 2 * len(odd) <= len(lines):
+        raise InputError(f"{source}: {odd[0][:80]!r} is not an accession of ENA or SRA")
+    return [] if odd else [*dict.fromkeys(map(str.upper, lines))]
 
 
 def _rows_by_run(source: str, text: str) -> dict[str, Row]:
@@ -134,6 +177,8 @@ def _from_row(source: str, accession: str, row: Row, record: ena.Record | None) 
     try:
         if record is None:
             return archive_run(accession, cells, name, lacking="ENA does not list it")
+        if field_of(cells, ["fastqftp"]) not in ("", record.get("fastq_ftp")):
+            record = {h: cell for h, cell in record.items() if not h.startswith("fastq_")}
         return archive_run(accession, record | cells, name)
     except InputError as error:
         raise InputError(f"{source}: line {row.line}: {error}") from error

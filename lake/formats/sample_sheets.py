@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,12 @@ class Sample:
     def subject(self) -> str | None:
         cell = _cell(self.metadata, _SUBJECT_HEADINGS)
         return None if is_missing(cell) else cell
+
+    def marks(self) -> dict[str, int]:
+        """A checksum of each metadata cell, to tell later which have changed."""
+        return {
+            name: zlib.crc32(f"{name}\0{cell}".encode()) for name, cell in self.metadata.items()
+        }
 
     @property
     def uris(self) -> list[str]:

@@ -25,7 +25,7 @@ from lake.formats.transfers import Transfer
 COMPRESSION_ENDINGS = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 _LONGEST_LINE = 32 * 10**6
 _SCHEMES = ("s3", "http", "https")
-_ON_ENA = re.compile(r"(ftp://)?ftp\.sra\.ebi\.ac\.uk/")
+ON_ENA = re.compile(r"(ftp://)?ftp\.sra\.ebi\.ac\.uk/")
 _SYSTEM_ERRORS = frozenset(
     {errno.EACCES, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENOMEM, errno.ENOSPC, errno.ESTALE}
 )
@@ -37,7 +37,7 @@ def absolute(given: str | os.PathLike[str]) -> str:
         # Symlinks stay as they are: users name their samples with them.
         return os.path.abspath(Path(uri).expanduser())  # noqa: PTH100
     refuse_credentials(uri)
-    if _ON_ENA.match(uri):
+    if ON_ENA.match(uri):
         return web_address(uri)
     if uri.partition("://")[0] not in _SCHEMES:
         raise InputError(f"{uri}: a file must be a local path, or start with s3:// or https://")
@@ -58,7 +58,7 @@ def web_address(listed: str) -> str:
 
 def beside(sheet: str, cell: str, folder: str = ".") -> str:
     """Resolve a path in a sheet: from the sheet's folder or, failing that, from `folder`."""
-    if _ON_ENA.match(cell):
+    if ON_ENA.match(cell):
         return web_address(cell)
     if not is_local(cell) or cell.startswith(("/", "~")):
         return absolute(cell)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,8 @@ from lake.store.leases import Lease
 from lake.store.location import Location
 from lake.store.schemas import SNAPSHOTS
 from lake.store.tables import Key, Table
+
+Result = TypeVar("Result")
 
 
 class Store:
@@ -102,3 +104,23 @@ class Snapshot:
 
     def records(self, table: Table, **key: str) -> list[dict[str, Any]]:
         return list(self.read(table, **key).to_pylist())
+
+
+class Derived(Generic[Result]):
+    """A function of a snapshot, which runs again only if a table that it read has changed.
+
+    A writer that took longer than the gaps between a refresh's commits would never win otherwise.
+    """
+
+    def __init__(self, derive: Callable[[Snapshot], Result]) -> None:
+        self._derive = derive
+        self._last: tuple[Snapshot, Result] | None = None
+
+    def __call__(self, snapshot: Snapshot) -> Result:
+        if self._last:
+            earlier, result = self._last
+            if all(earlier.versions.get(n) == snapshot.versions.get(n) for n in earlier._indexes):
+                return result
+        own = Snapshot(snapshot.store, snapshot.number, snapshot.versions)
+        self._last = own, self._derive(own)
+        return self._last[1]

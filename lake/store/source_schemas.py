@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lake.store.columns import COHORT, SAMPLE, TEXT
+from lake.store.columns import COHORT, LONG, SAMPLE, TEXT
 from lake.store.tables import Column, Table
 
 _SOURCE = Column("source", TEXT, "An accession, or the absolute address of a sheet")
@@ -23,7 +23,13 @@ SOURCES = Table(
 SHEET_ENTRIES = Table(
     "sheet_entries",
     "What each remembered sample sheet last said of a sample.",
-    (COHORT, _SOURCE, SAMPLE, Column("digest", TEXT, "Of the sample's rows")),
+    (
+        COHORT,
+        _SOURCE,
+        SAMPLE,
+        Column("digest", TEXT, "Of the sample's rows"),
+        Column("marks", pa.list_(LONG), "A checksum of each of its metadata cells"),
+    ),
     key=("cohort", "source", "sample_id"),
 )
 

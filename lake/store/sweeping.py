@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pyarrow.compute as pc
 from pyarrow import fs
 
+from lake.errors import LakeError
 from lake.store.commits import Change, commit
 from lake.store.leases import LIFE_SECONDS
 from lake.store.location import Location
@@ -45,18 +47,24 @@ def sweep(store: Store, keep_seconds: float) -> tuple[int, int]:
         if oldest is None:  # Another sweep has got further.
             return 0, 0
 
-        # An empty change reverts what a crashed writer left at the head of its table.
-        commit(
-            store, "compact", lambda _: [Change(t) for t in TABLES.values() if t is not SNAPSHOTS]
-        )
-        if forgotten := [number for number in numbers if number < oldest.number]:
-            commit(store, "compact", lambda _: [], forget=forgotten)
+        def tidy() -> None:
+            # An empty change reverts what a crashed writer left at the head of its table.
+            empty = [Change(table) for table in TABLES.values() if table is not SNAPSHOTS]
+            commit(store, "compact", lambda _: empty)
+            if forgotten := [number for number in numbers if number < oldest.number]:
+                commit(store, "compact", lambda _: [], forget=forgotten)
 
+        tidied = False
+        with suppress(LakeError):  # A full disk has room for these commits only afterwards.
+            tidy()
+            tidied = True
         sizes = _delete(location, (f for f in _partial_objects(location) if _before(f, cutoff)))
         for table in TABLES.values():
             unused = _unused(oldest, table, cutoff)
             lease.check()
             sizes += _delete(location, unused)
+        if not tidied:
+            tidy()
     return len(sizes), sum(sizes)
 
 

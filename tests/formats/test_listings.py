@@ -70,9 +70,10 @@ def test_runs_that_misrepresent_a_genome_are_told(strategy, source, reason):
 def test_a_file_report_needs_no_portal_and_has_no_quoting(tmp_path, archive):
     (first, second) = listing(
         tmp_path,
-        "run_accession\tsample_accession\tsample_title\tfastq_bytes\tfastq_md5\tfastq_ftp\n"
-        f'SRR1\tSAMN1\t"Healthy" skin\t5;6\t{A};{B.upper()}\t{FTP}/R_1.fastq.gz;ftp://{FTP}/R_2.fastq.gz\n'
-        'SRR2\tSAMN1\t"open quote\t\t\t\n',
+        "run_accession\tsample_accession\tsample_title\tfastq_bytes\tfastq_md5\tfastq_ftp"
+        "\tlibrary_strategy\n"
+        f'SRR1\tSAMN1\t"Healthy" skin\t5;6\t{A};{B.upper()}\t{FTP}/R_1.fastq.gz;ftp://{FTP}/R_2.fastq.gz'
+        '\t\nSRR2\tSAMN1\t"open quote\t\t\t\t\n',
     ).runs
     assert first.listed == {
         f"https://{FTP}/R_1.fastq.gz": Listed(5, A),

@@ -298,6 +298,38 @@ def test_the_disk_fills_up(study, store, small_disk, scheduler, recovers, reques
     recovers(opened)
 
 
+def test_compact_makes_room_on_a_full_disk(study, small_disk):
+    opened = copy_lake(study.unrefreshed, small_disk / "lake")
+    opened.config("clades.min_genomes", 4)
+    orphan = small_disk / "lake/tables/samples/orphan.parquet"
+    with orphan.open("wb", 0) as filler, pytest.raises(OSError, match="space"):
+        while shutil.disk_usage(small_disk):
+            filler.write(bytes(1 << 20))
+    os.utime(orphan, (0, 0))
+    assert opened.compact(keep_days=0).bytes_deleted > 10**8
+    assert opened.verify().faults == []
+
+
+def test_what_is_removed_during_a_refresh_stays_removed(study, opened, scheduler):
+    study.archive.faults.update({f"SRR{n}_1.fastq.gz": ["stall"] for n in range(1, SAMPLES + 1)})
+    with ThreadPoolExecutor(1) as pool:
+        refresh = pool.submit(opened.refresh, scheduler=scheduler)
+        study.archive.await_request("SRR1_1")
+        lake.open(opened.uri).remove("cohort", "c")
+        study.archive.gate.set()
+        assert "pileup" not in refresh.result(300).done
+    assert rows(opened, "select count(*) from pileups") == [(0,)]
+    assert opened.verify().faults == []
+
+
+def test_ctrl_c_does_not_wait_for_a_silent_archive(study, tmp_path):
+    study.archive.faults["PRJNA1"] = ["stall"]
+    with refreshing(copy_lake(study.unrefreshed, tmp_path / "lake")) as process:
+        study.archive.await_request("PRJNA1")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+
+
 def test_downloads_are_cut_short_or_have_a_wrong_checksum(study, opened, scheduler, recovers):
     faults = {1: ["cut", "cut"], 2: ["cut", "nothing", "nothing"], 3: ["flipped"], 4: ["restamped"]}
     study.archive.faults.update({f"SRR{n}_1.fastq.gz": its for n, its in faults.items()})

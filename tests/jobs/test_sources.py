@@ -220,7 +220,7 @@ def test_a_removed_sample_stays_out_until_it_is_added_again(archive, pair, tmp_p
     sheet(tmp_path / "s.csv", f"s,{pair()['_1']},skin")
     opened.refresh()
     assert rows(opened, "from samples") == []
-    opened.add_samples("c", "PRJNA1")
+    opened.add_samples("c", "SAMN1")
     assert rows(opened, "select run_accession from samples") == [("SRR1;SRR2",)]
 
 
@@ -283,3 +283,127 @@ def test_a_local_file_is_held_to_the_checksum_in_its_sheet(pair, opened, schedul
         tmp_path / "s.csv", f"s,{file},{hashlib.md5(file.read_bytes()).hexdigest()}", header=header
     )
     assert opened.refresh(scheduler=scheduler).done == {"pileup": 1}
+
+
+def runs_of(opened):
+    query = "select sample_id, list(distinct run_accession order by run_accession) from read_files"
+    return dict(rows(opened, f"{query} group by all"))
+
+
+def test_a_withdrawn_or_bad_run_can_be_taken_out(archive, tmp_path, caplog):
+    for n in (1, 2, 3):
+        archive.publish(f"SRR{n}", "SAMN1", {"": b"x" * n}, site=f"site{n}")
+    archive.publish("SRR4", "SAMN2", {"": b"y"})
+    (opened := lake.open(tmp_path / "lake")).add_samples("c", "PRJNA1")
+    del archive.runs["SRR1"]
+    archive.runs["SRR2"]["library_strategy"] = "AMPLICON"
+    opened.refresh()
+    assert runs_of(opened)["SAMN1"] == ["SRR1", "SRR2", "SRR3"]
+    assert "'SRR2' would now be skipped" in caplog.text
+
+    opened.add_samples("c", "PRJNA1", replace=True)
+    opened.remove("run", "srr2")
+    archive.runs["SRR2"]["library_strategy"] = "WGS"
+    opened.refresh()
+    assert runs_of(opened) == {"SAMN1": ["SRR3"], "SAMN2": ["SRR4"]}
+    assert rows(opened, "select site from samples where sample_id = 'SAMN1'") == [("site3",)]
+    with pytest.raises(lake.InputError, match="no reads but SRR4"):
+        opened.remove("run", "SRR4")
+    opened.add_samples("c", "SRR2")
+    assert runs_of(opened)["SAMN1"] == ["SRR2", "SRR3"]
+
+
+def test_adding_a_study_again_undoes_no_removal_and_no_option(archive, tmp_path):
+    for n in (1, 2):
+        archive.publish(f"SRR{n}", f"SAMN{n}", {"": b"x" * n})
+    (opened := lake.open(tmp_path / "lake")).add_samples("c", "PRJNA1", all_runs=True)
+    opened.remove("sample", "SAMN1")
+    opened.add_samples("c", "PRJNA1")
+    assert list(runs_of(opened)) == ["SAMN2"]
+    assert rows(opened, "select all_runs from sources") == [(True,)]
+    opened.add_samples("c", ["PRJNA1", "SAMN1"], once=True)
+    assert sorted(runs_of(opened)) == ["SAMN1", "SAMN2"]
+    assert not rows(opened, "from sources")
+
+
+def test_an_archives_odd_rows_hold_up_nothing_and_leak_nothing(archive, tmp_path, caplog):
+    archive.publish("SRR1", "SAMN1", {"_1": b"x", "_2": b"y"}, fastq_md5="a" * 32)
+    archive.publish("SRR2", "SAMN2", {"": b"z"}, link="https://me:hunter2pw@127.0.0.1/a")
+    (listed := tmp_path / "list.txt").write_text("PRJNA1\nSRR999\n")
+    (opened := lake.open(tmp_path / "lake")).add_samples("c", listed)
+    assert list(runs_of(opened)) == ["SAMN2"]
+    assert "lists its files wrongly" in rows(opened, "select reason from skipped_runs")[0][0]
+    assert "no runs for 'SRR999'" in caplog.text
+    assert "hunter2pw" not in str(rows(opened, "from archive_runs"))
+    listed.write_text("SRR1\nSRR2x\n")
+    with pytest.raises(lake.InputError, match="'SRR2x' is not an accession"):
+        opened.add_samples("c", listed)
+
+
+def test_a_bare_report_is_completed_by_the_archive(archive, tmp_path):
+    lines = []
+    for n, strategy in enumerate(("WGS", "WGS", "AMPLICON"), 1):
+        address = f"ftp.sra.ebi.ac.uk/SRR{n}.fastq.gz"
+        archive.publish(
+            f"SRR{n}", "SAMN1", {"": b"x"}, library_strategy=strategy, fastq_ftp=address
+        )
+        lines.append(f"SRR{n},{address}")
+    opened = lake.open(tmp_path / "lake")
+    opened.add_samples("c", sheet(tmp_path / "r.csv", *lines, header="run_accession,fastq_ftp"))
+    assert runs_of(opened) == {"SAMN1": ["SRR1", "SRR2"]}
+    assert rows(opened, "select count(md5) from read_files") == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (["A,a.fq,", "C,c.fq,"], ["B,b.fq,", "C,d.fq,"], "'C' is repeated"),
+        (["C,c.fq,"], ["B,b.fq,"], "none of the samples that it had"),
+        (["A,a.fq,", "B2,b.fq,"], ["B,b.fq,"], "has the reads of 'B'"),
+    ],
+)
+def test_a_doubtful_change_to_a_followed_sheet_adds_nothing(tmp_path, first, second, cause):
+    for name in "abcd":
+        (tmp_path / f"{name}.fq").write_text("@r\nA\n+\nI\n")
+    sheets = [sheet(tmp_path / "1.csv", "A,a.fq,"), sheet(tmp_path / "2.csv", "B,b.fq,")]
+    (opened := lake.open(tmp_path / "lake")).add_samples("c", sheets)
+    sheet(sheets[0], *first), sheet(sheets[1], *second)
+    for _ in range(2):
+        assert cause in str(opened.refresh().failed)
+        assert rows(opened, "select sample_id from samples order by 1") == [("A",), ("B",)]
+
+
+def test_a_bad_heading_fails_only_its_source(tmp_path):
+    (tmp_path / "a.fq").write_text("@r\nA\n+\nI\n")
+    (opened := lake.open(tmp_path / "lake")).add_samples("c", sheet(tmp_path / "1.csv", "A,a.fq,"))
+    sheet(tmp_path / "1.csv", "A,a.fq,1", header=f"sample_id,fastq_1,{'x' * 300}")
+    assert "1.csv: column name" in str(opened.refresh().failed)
+
+
+def test_a_correction_outlasts_a_change_to_another_cell_of_its_row(tmp_path):
+    (tmp_path / "a.fq").write_text("@r\nA\n+\nI\n")
+    header, opened = "sample_id,fastq_1,site,subject,age", lake.open(tmp_path / "lake")
+    opened.add_samples("c", sheet(tmp_path / "1.csv", "A,a.fq,amr,P1,30", header=header))
+    opened.add_samples("c", sheet(tmp_path / "2.csv", "A,a.fq,arm,P2,30", header=header), once=True)
+    sheet(tmp_path / "1.csv", "A,a.fq,amr,P1,31", header=header)
+    opened.refresh()
+    assert rows(opened, "select site, subject, age from samples") == [("arm", "P2", 31)]
+
+
+def test_a_slow_add_asks_once_however_often_others_commit(archive, tmp_path, monkeypatch):
+    from lake.store import commits
+
+    archive.publish("SRR1", "SAMN1", {"": b"x"})
+    (opened := lake.open(tmp_path / "lake")).add_samples("other", "SRR1")
+    rival, rounds, apply = lake.open(opened.uri), [3, 4, 5], commits._apply_all
+
+    def lose(base, changes, touched):
+        if rounds and any(change.table.name == "samples" for change in changes):
+            rival.config("clades.min_genomes", rounds.pop())
+        return apply(base, changes, touched)
+
+    monkeypatch.setattr(commits, "_apply_all", lose)
+    opened.add_samples("c", f"{archive.url}/vol1/fastq/SRR1.fastq.gz")
+    assert not rounds
+    assert len(archive.asked("SRR1.fastq", "HEAD")) == 1
+    assert rows(opened, "select count(*) from samples") == [(2,)]
