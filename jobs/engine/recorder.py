@@ -14,7 +14,8 @@ from lake.store.commits import Change, commit
 from lake.store.schemas import FAILURES, SNAPSHOTS, UNITS
 from lake.store.snapshots import Snapshot
 
-_MOST_ROWS = 200_000
+_MOST_ROWS, _ROWS_PER_OUTCOME = 200_000, 200
+"""However few its rows, an outcome takes the memory of about this many."""
 _LEAST_PAUSE = 1.0
 _PAUSE_PER_COMMIT_SECOND = 40
 
@@ -43,7 +44,7 @@ class Recorder:
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self._waiting.append((job, outcome))
-        self._waiting_rows += 1 + sum(map(len, outcome.rows.values()))
+        self._waiting_rows += _ROWS_PER_OUTCOME + sum(map(len, outcome.rows.values()))
 
     def flush_if_due(self) -> None:
         if self._waiting_rows >= _MOST_ROWS or time.monotonic() >= self._due:
