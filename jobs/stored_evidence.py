@@ -70,19 +70,21 @@ def _read_pileup(barcodes: Barcodes, pileup: Rows, reference: Genome) -> tuple[I
     counts = np.zeros((len(barcodes.sites), 4), np.int64)
     windows = (len(reference) - 1) // WINDOW + 1
     bases, mismatches = np.zeros((2, windows))
-    for chunk in pileup.chunks(["contig", "pos", *_COUNT_COLUMNS]):
+    for chunk in pileup.chunks(["contig", "pos", *_COUNT_COLUMNS], encoded=["contig"]):
         covered, depths = sites_of(reference, chunk), _both_strands(chunk, "depth")
         others = [_both_strands(chunk, f"alt_{base}") for base in "acgt"]
-        differing = np.sum(others, axis=0)
+        differing = others[0] + others[1] + others[2] + others[3]
         rows = np.minimum(np.searchsorted(covered, barcodes.sites), len(covered) - 1)
         found = covered[rows] == barcodes.sites
         rows = rows[found]
         is_reference = barcodes.reference[found, None] == np.arange(4)
         counts[found] = np.stack([other[rows] for other in others], axis=1)
-        counts[found] += (depths - differing)[rows, None] * is_reference
+        counts[found] += (depths[rows] - differing[rows])[:, None] * is_reference
         differing[rows] = 0
-        bases += np.bincount(covered // WINDOW, depths, windows)
-        mismatches += np.bincount(covered // WINDOW, differing, windows)
+        edges = np.searchsorted(covered, np.arange(windows + 1) * WINDOW)
+        filled = np.flatnonzero(np.diff(edges))
+        bases[filled] += np.add.reduceat(depths, edges[filled], dtype=np.int64)
+        mismatches[filled] += np.add.reduceat(differing, edges[filled], dtype=np.int64)
     return counts, Tallies(bases, mismatches)
 
 

@@ -55,8 +55,9 @@ def position_columns(genome: Genome, sites: Integers) -> dict[str, pa.Array]:
 
 
 def sites_of(genome: Genome, rows: pa.Table) -> Integers:
-    contigs = pc.index_in(rows["contig"], value_set=pa.array(genome.names)).to_numpy()
-    return np.asarray(genome.bounds[contigs] + rows["pos"].to_numpy() - 1)
+    contigs = rows["contig"].dictionary_encode().combine_chunks()
+    starts = genome.bounds[pc.index_in(contigs.dictionary, pa.array(genome.names)).to_numpy()] - 1
+    return np.asarray(starts.take(contigs.indices.to_numpy()) + rows["pos"].to_numpy())
 
 
 def allele_column(codes: Codes) -> pa.Array:

@@ -54,6 +54,7 @@ KNOWN_DIVERGENCE = 0.1
 MEMBER_DIVERGENCE = 0.02
 """Mean of the exponential prior on the share that a member lacks."""
 MAX_DIVERGENCE = 0.95
+LEAST_MASS = 1e-10
 
 
 class Cells(NamedTuple):
@@ -65,6 +66,11 @@ class Cells(NamedTuple):
     upper: Reals
     divergence: Reals
     missing: Reals
+
+    @property
+    def middle(self) -> Reals:
+        """Of each box's divergences."""
+        return (self.divergence[:, 0] + self.divergence[:, 1]) / 2
 
 
 class Posterior(NamedTuple):
@@ -124,9 +130,11 @@ def posterior(evidence: Evidence, error: float) -> Posterior:
     ranges = [(0, 2 * OUTLIERS)] * 4 + [
         (max(m - 0.05, 2 * OUTLIERS), m + 0.05) for m in MISSING_PRIORS
     ]
+    # Most boxes have next to no mass, and copying them would take longer than finding them did.
+    kept = (grid[grid[:, 0] > total + math.log(LEAST_MASS)] for grid in grids)
     absent, one_member, one_relative, *two = (
-        Cells(np.exp(g[:, 0] - total), g[:, 1:3], g[:, 3:5], g[:, 5:7], np.tile(its, (len(g), 1)))
-        for g, its in zip(grids, ranges, strict=False)
+        Cells(np.exp(g[:, 0] - total), g[:, 1:3], g[:, 3:5], g[:, 5:7], np.full((len(g), 2), its))
+        for g, its in zip(kept, ranges, strict=False)
     )
     with_member, two_relatives = joined(*two[:2]), two[2:]
     return Posterior(
@@ -142,7 +150,7 @@ def _add_mosaic(grid: Reals, log_mass: float) -> None:
 
     Its mass is shared among the one-relative boxes, and most among those that lack the most.
     """
-    tilted = grid[:, 0] + MOSAIC_TILT * grid[:, 5:7].mean(axis=1)
+    tilted = grid[:, 0] + MOSAIC_TILT * (grid[:, 5] + grid[:, 6]) / 2
     grid[:, 0] = np.logaddexp(grid[:, 0], log_mass + tilted - log_sum(tilted))
 
 

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from lake.kernels.compiling import compiled
-from lake.kernels.sequences import Reals
+from lake.kernels.sequences import Integers, Reals
 
 STEPS = 1000
 """True abundances are multiples of one over this."""
@@ -28,7 +28,7 @@ def likelihood(ranges: Reals, mass: Reals) -> Reals:
 
     No strain has an abundance of 0, so the first value is 0.
     """
-    return _blur() @ _spread(ranges, mass) * _CELLS if mass.any() else np.zeros(STEPS + 1)
+    return _blurred(*_blur(), _spread(ranges, mass)) * _CELLS if mass.any() else np.zeros(STEPS + 1)
 
 
 def box_weights(ranges: Reals, weights: Reals) -> Reals:
@@ -38,12 +38,12 @@ def box_weights(ranges: Reals, weights: Reals) -> Reals:
     >>> bool(np.isclose(box_weights(ranges, weights)[0], likelihood(ranges, np.ones(1)) @ weights))
     True
     """
-    return _average(ranges, weights @ _blur()) * _CELLS if len(ranges) else np.zeros(0)
+    return _average(ranges, _shown(*_blur(), weights)) * _CELLS if len(ranges) else np.zeros(0)
 
 
 @cache
-def _blur() -> Reals:
-    """[STEPS + 1, cells] The chance of showing in each cell of angles."""
+def _blur() -> tuple[Reals, Integers]:
+    """[STEPS + 1, band] The chance of showing in each nearby cell of angles, and the first."""
     true = np.arcsin(np.sqrt(np.linspace(0, 1, STEPS + 1)))[:, None]
     shown = (np.arange(_CELLS) + 0.5) / _CELLS_PER_RADIAN
     chances = np.zeros((STEPS + 1, _CELLS))
@@ -53,7 +53,30 @@ def _blur() -> Reals:
             chances += share / deviation * np.exp(-0.5 * distance.clip(max=9) ** 2) * (distance < 9)
     chances /= chances.sum(axis=1, keepdims=True)
     chances[0] = 0
-    return chances
+    band = np.count_nonzero(chances, axis=1).max()
+    firsts = np.minimum((chances > 0).argmax(axis=1), _CELLS - band)
+    return np.take_along_axis(chances, firsts[:, None] + np.arange(band), axis=1), firsts
+
+
+@compiled(fastmath=True)
+def _blurred(chances: Reals, firsts: Integers, cells: Reals) -> Reals:
+    found = np.empty(len(chances))
+    for step in range(len(chances)):
+        total, near = 0.0, cells[firsts[step] :]
+        for place in range(chances.shape[1]):
+            total += chances[step, place] * near[place]
+        found[step] = total
+    return found
+
+
+@compiled(fastmath=True)
+def _shown(chances: Reals, firsts: Integers, weights: Reals) -> Reals:
+    cells = np.zeros(_CELLS)
+    for step in range(len(chances)):
+        weight, near = weights[step], cells[firsts[step] :]
+        for place in range(chances.shape[1]):
+            near[place] += chances[step, place] * weight
+    return cells
 
 
 @compiled()

@@ -32,6 +32,7 @@ Closer than that, mapping bias could pass for a relative.
 """
 
 _SEARCH_CELLS = 12
+_BITS_OF_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 NEGLIGIBLE = 9.0  # In log density below the peak.
 
 
@@ -232,12 +233,29 @@ def _narrow(
     return (angles[0] + first * step, angles[0] + end * step), (end - first) / rows
 
 
-@compiled(fastmath=True)
+@compiled(fastmath=True, error_model="numpy", inline="always")
+def _log(value: float) -> float:
+    """Of a positive number, to 1e-13. Unlike the C library's, a loop can take several at once.
+
+    >>> abs(_log(0.003) - math.log(0.003)) < 1e-13
+    True
+    """
+    bits = np.float64(value).view(np.int64)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    near_one = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio = (near_one - 1) / (near_one + 1)
+    square = ratio * ratio
+    series = 1 / 9 + square * (1 / 11 + square * (1 / 13 + square / 15))
+    series = 1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square * series)))
+    return float(2 * ratio * series + np.int32(exponent) * math.log(2))
+
+
+@compiled(fastmath=True, error_model="numpy")
 def _height(weights: Reals, low: Reals, high: Reals, rate: float, divergence: float) -> float:
     """Log likelihood, plus the part of the log prior that depends on the divergence."""
     total = -rate * divergence
     for pair in range(len(weights)):
-        total += weights[pair] * math.log(high[pair] + divergence * (low[pair] - high[pair]))
+        total += weights[pair] * _log(high[pair] + divergence * (low[pair] - high[pair]))
     return total
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lake.kernels.clade_posterior import KNOWN_DIVERGENCE, MAX_DIVERGENCE, Cells, Posterior, joined
+from lake.kernels.compiling import compiled
 from lake.kernels.frequency_grids import STEPS, box_weights, likelihood
 from lake.kernels.sequences import Integers, Reals
 
@@ -84,7 +85,7 @@ def marginals(nesting: Nesting, evidence: Sequence[Posterior]) -> list[Marginal]
     for clade in reversed(range(count)):
         siblings, message = inside[nesting.parent[clade]], branches[clade].up(inside[clade])
         passed[clade] = siblings, message
-        inside[nesting.parent[clade]] = _scaled(np.convolve(siblings, message)[: STEPS + 1])
+        inside[nesting.parent[clade]] = _scaled(_sums(siblings, message))
 
     # The weight that the rest of the tree gives to each of those totals.
     outside = {-1: (np.arange(STEPS + 1) == STEPS).astype(float)}
@@ -102,7 +103,7 @@ class _Branch:
     """A clade's markers, which link its members' total to that with its relatives included."""
 
     def __init__(self, alone: Posterior, relative_odds: float, mirrored: bool) -> None:
-        absent, self.members, self.relative, self.both = map(_pruned, alone)
+        absent, self.members, self.relative, self.both = alone
         self.odds = 0.0 if mirrored else relative_odds
         odds = [_stray_odds(cells) for cells in (self.relative, self.both)]
         self.uncounted = [np.zeros_like(its) for its in odds]
@@ -110,7 +111,7 @@ class _Branch:
         for cells, its, uncounted in zip(
             (self.relative, self.both), odds, self.uncounted, strict=True
         ):
-            between = mirrored & (cells.divergence.mean(axis=1) < 1 - KNOWN_DIVERGENCE)
+            between = mirrored & (cells.middle < 1 - KNOWN_DIVERGENCE)
             its[between] += ACROSS_ROOT
             uncounted[between] = its[between]
         beside_stray = self.both._replace(
@@ -160,24 +161,31 @@ class _Branch:
 
 def _stray_odds(cells: Cells) -> Reals:
     """Against the flat prior on divergence that the boxes were integrated under."""
-    share = MAX_DIVERGENCE - cells.divergence.mean(axis=1)
+    share = MAX_DIVERGENCE - cells.middle
     flat = 1 / (MAX_DIVERGENCE - KNOWN_DIVERGENCE)
     return np.asarray(STRAYS * np.exp(-share / STRAY_SHARE) / STRAY_SHARE / flat)
 
 
 def _loss_odds(cells: Cells) -> Reals:
-    excess = cells.divergence.mean(axis=1) - KNOWN_DIVERGENCE
+    excess = cells.middle - KNOWN_DIVERGENCE
     return np.asarray(LOSSES * np.exp(-excess / LOSS_SHARE))
-
-
-def _pruned(cells: Cells) -> Cells:
-    kept = np.flatnonzero(cells.mass > MISLEADING**2)
-    return Cells(*(column[kept] for column in cells))
 
 
 def _less(totals: Reals, part: Reals) -> Reals:
     """The weight of each remainder, given the weights of a total and of one part of it."""
-    return _scaled(np.convolve(totals[::-1], part)[STEPS::-1])
+    return _scaled(_sums(totals[::-1].copy(), part)[::-1])
+
+
+@compiled(fastmath=True)
+def _sums(first: Reals, second: Reals) -> Reals:
+    """The half of a convolution in which the total is at most 1."""
+    totals, backward, size = np.empty(len(first)), second[::-1].copy(), len(first)
+    for total in range(size):
+        weight, rest = 0.0, backward[size - 1 - total :]
+        for part in range(total + 1):
+            weight += first[part] * rest[part]
+        totals[total] = weight
+    return totals
 
 
 def _scaled(weights: Reals) -> Reals:

@@ -147,22 +147,33 @@ class Rows:
         # Files never change, so workers can cache what they derive from a handle.
         return hash(tuple(file.path for file in self.files))
 
-    def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """Yield the rows a row group at a time."""
+    def chunks(
+        self, columns: Sequence[str] | None = None, encoded: Sequence[str] = ()
+    ) -> Iterator[pa.Table]:
+        """Yield the rows a row group at a time. The `encoded` text stays in its dictionary."""
         table = TABLES[self.table]
         wanted = list(columns or table.schema.names)
+        schema = pa.schema(
+            field.with_type(pa.dictionary(pa.int32(), field.type))
+            if field.name in encoded
+            else field
+            for field in table.project(wanted)
+        )
         for file in self.files:
             mixed = {n: v for n, v in self.key.items() if file.lowest[n] != file.highest[n]}
             stored = [n for n in table.file_schema.names if n in wanted or n in mixed]
             path = self.location.path("tables", table.name, file.path)
             with pq.ParquetFile(
-                path, filesystem=self.location.filesystem, page_checksum_verification=True
+                path,
+                filesystem=self.location.filesystem,
+                page_checksum_verification=True,
+                read_dictionary=encoded,
             ) as parquet:
                 for group in _groups_with(parquet.metadata, mixed):
                     chunk = select(parquet.read_row_group(group, stored), mixed)
                     for name, value in file.partition(table).items():
                         chunk = chunk.append_column(name, pa.repeat(value, len(chunk)))
-                    yield chunk.select(wanted).cast(table.project(wanted))
+                    yield chunk.select(wanted).cast(schema)
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         table = TABLES[self.table]
