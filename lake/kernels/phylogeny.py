@@ -45,6 +45,14 @@ class Tree:
         return first, first + size
 
 
+def node_heights(tree: Tree) -> Reals:
+    """Each node's distance from the root."""
+    heights = np.zeros(len(tree.parent))
+    for node in range(1, len(heights)):
+        heights[node] = heights[tree.parent[node]] + tree.length[node]
+    return heights
+
+
 def prune(tree: Tree, names: Collection[str]) -> Tree:
     """Keep the named tips, of which there must be at least one."""
     wanted = np.array([name in names for name in tree.names])
