@@ -36,3 +36,4 @@ benchmark: install
 	$(RUN) python -m benchmarks.scale
 	$(RUN) python -m benchmarks.communities
 	$(RUN) python -m benchmarks.operations
+	$(RUN) python -m benchmarks.gain_loss

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
+import logging
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +55,23 @@ def cost_of(*command: object, folder: Path | None = None, pause: float = 0.2) ->
 def require(*programs: str) -> None:
     if missing := [name for name in programs if not shutil.which(name)]:
         sys.exit(f"the benchmarks need these programs: {', '.join(missing)}")
+
+
+def run_parts(
+    description: str | None, parts: Sequence[Callable[[Path], bool]], *programs: str
+) -> None:
+    """Run those that the command line names. Each gets a folder, and says if its targets hold."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"Of {', '.join(named)}. Default: all.")
+    parser.add_argument("--folder", type=Path, help="Keep what is made here.")
+    options = parser.parse_args()
+    require(*programs)
+    logging.getLogger("lake").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as name:
+        folder = (options.folder or Path(name)).resolve()
+        held = [named[part](folder) for part in options.parts or named]
+    sys.exit(0 if all(held) else 1)
 
 
 def phlame_environment() -> Path:

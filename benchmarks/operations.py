@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
-import logging
 import multiprocessing
 import os
 import shutil
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -20,7 +16,7 @@ import psutil
 
 import lake
 from benchmarks.counted_s3 import counted_s3
-from benchmarks.measure import STRAINLAKE, Cost, cost_of, require
+from benchmarks.measure import STRAINLAKE, Cost, cost_of, run_parts
 from benchmarks.species import simulated
 from benchmarks.synthetic_lakes import WHOLE, fill, made_up, write_reports
 from lake.formats.fasta import read_fasta
@@ -187,23 +183,5 @@ def recall(folder: Path) -> bool:
     return all(held)
 
 
-def main() -> None:
-    parts: dict[str, Callable[[Path], bool]] = {
-        its.__name__: its for its in (size, driver, overhead, recall)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"Of {', '.join(parts)}. Default: all.")
-    parser.add_argument(
-        "--folder", type=Path, help="Keep the large lakes here, and use them again."
-    )
-    options = parser.parse_args()
-    require("time", "minio")
-    logging.getLogger("lake").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as name:
-        folder = (options.folder or Path(name)).resolve()
-        held = [parts[part](folder) for part in options.parts or parts]
-    sys.exit(0 if all(held) else 1)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [size, driver, overhead, recall], "time", "minio")

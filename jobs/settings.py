@@ -7,17 +7,20 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from lake.errors import InputError
 from lake.formats import sources
+from lake.formats.sheets import plain_heading
 from lake.jobs.counting import ReadRules
 from lake.jobs.kraken import KrakenRules
+from lake.kernels.ancestral_states import AncestryRules
 from lake.kernels.base_calls import BaseCallRules
 from lake.kernels.clade_calls import CallRules
 from lake.kernels.clade_markers import CladeRules
 from lake.kernels.community_types import TypeRules
 from lake.kernels.core_sites import CoreRules
+from lake.kernels.gene_turnover import FEW_GENOMES, TurnoverRules
 from lake.kernels.ranges import Folder
 from lake.kernels.read_calls import ReadCallRules
 from lake.kernels.zero_inflated import PublishedRules
@@ -31,6 +34,11 @@ class ModelChoice:
     model: Literal["tree", "zinb_bayesian", "zinb_mle"] = "tree"
 
 
+@dataclass(frozen=True)
+class CladeFits:
+    min_clade_genomes: Annotated[int, (3, math.inf)] = FEW_GENOMES
+
+
 _SECTIONS: dict[type, str] = {
     ReadRules: "reads",
     BaseCallRules: "assemblies",
@@ -42,6 +50,9 @@ _SECTIONS: dict[type, str] = {
     PublishedRules: "zinb",
     KrakenRules: "profiles",
     TypeRules: "types",
+    AncestryRules: "gain_loss",
+    TurnoverRules: "gain_loss",
+    CladeFits: "gain_loss",
 }
 _FIELDS = {
     f"{section}.{field.name}": (kind, field)
@@ -49,8 +60,8 @@ _FIELDS = {
     for field in fields(kind)
 }
 DEFAULTS: dict[str, Any] = {name: field.default for name, (_, field) in _FIELDS.items()}
-LAKE_WIDE = ("reads.", "profiles.", "types.")
-"""All references share one pass over a sample's reads, and profiles have no reference."""
+LAKE_WIDE = ("reads.", "profiles.", "types.", "gain_loss.")
+"""All references share one pass over a sample's reads, and the others need no reference."""
 
 
 class Settings:
@@ -108,9 +119,10 @@ def parse_setting(name: str, given: Value) -> Value:
         return folder
     text = str(given).strip().lower()
     if get_origin(hint) is Literal:
-        if (choice := text.replace("-", "_")) not in get_args(hint):
+        choices = {plain_heading(choice): choice for choice in get_args(hint)}
+        if plain_heading(text) not in choices:
             raise InputError(f"{name} must be one of {', '.join(get_args(hint))}, not {given!r}")
-        return choice
+        return str(choices[plain_heading(text)])
     number_type, (least, most) = get_args(hint) or (hint, (0, math.inf))
     try:
         number = float(text)

@@ -38,6 +38,12 @@ _PROFILES = """
         avg(other_fraction) AS "other non-prokaryote", avg(unclassified_fraction) AS unclassified
     FROM profiles GROUP BY ALL ORDER BY ALL
 """
+_PANGENOMES = """
+    SELECT pangenome, n_genes AS genes, g.n_genomes AS tips, rate, rate_low AS low,
+        rate_high AS high, coalesce(g.units, p.units) AS "in", status, few_genomes AS "few genomes"
+    FROM pangenomes AS p LEFT JOIN (FROM gain_loss WHERE clade IS NULL) AS g USING (pangenome)
+    ORDER BY ALL
+"""
 _LEFT_OUT = """
     SELECT reference, genome, reason FROM isolate_quality
     WHERE NOT included AND NOT outgroup AND represented_by IS NULL ORDER BY ALL
@@ -70,6 +76,7 @@ class Status:
     profiles: list[dict[str, Any]]
     centroids: list[dict[str, Any]]
     type_warnings: list[dict[str, Any]]
+    pangenomes: list[dict[str, Any]]
 
 
 def stage_statuses(plans: Iterable[Plan]) -> list[StageStatus]:
@@ -98,4 +105,5 @@ def status(snapshot: Snapshot, stages: Sequence[Stage]) -> Status:
         query(snapshot, _PROFILES).to_dicts(),
         query(snapshot, "SELECT centroids, origin FROM centroid_sets ORDER BY ALL").to_dicts(),
         query(snapshot, "FROM type_warnings ORDER BY ALL").to_dicts(),
+        query(snapshot, _PANGENOMES).to_dicts(),
     )

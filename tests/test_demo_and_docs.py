@@ -19,6 +19,12 @@ def test_the_demo_finds_its_truth_and_its_queries_run(strainlake, tmp_path):
 
     assert len(re.findall(r"^(?:oily|moist|dry) +[123] ", process.stdout, re.M)) == 3
 
+    rates = re.findall(
+        r"^[a-z]+ +([\d.]+) +C[\d.]+ +[\d.]+ +([\d.]+) +([\d.]+)$", process.stdout, re.M
+    )
+    assert len(rates) == 5
+    assert sum(float(low) < float(truth) < float(high) for truth, low, high in rates) >= 4
+
     opened = lake.open(tmp_path / "strainlake-demo")
     commands = re.findall(r"^  strainlake .* sql .*", process.stdout, re.M)
     association, *others = (rows(opened, shlex.split(command)[-1]) for command in commands)

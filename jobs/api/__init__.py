@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from lake.errors import InputError
 from lake.jobs.api.communities import Communities
-from lake.jobs.api.handle import File, uri_of, uris_of
+from lake.jobs.api.handle import File, listed, uri_of, uris_of
+from lake.jobs.api.pangenomes import Pangenomes
 from lake.jobs.api.upkeep import Upkeep
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from lake.jobs.status import StageStatus, Status
 
 
-class Lake(Communities, Upkeep):
+class Lake(Communities, Pangenomes, Upkeep):
     """A lake in a folder or under an ``s3://`` prefix. Every call sees its newest snapshot.
 
     Refused input raises `lake.InputError` and changes nothing.
@@ -92,7 +93,7 @@ class Lake(Communities, Upkeep):
 
         check_name("level", name)
         if not isinstance(clades, Mapping):
-            clades = {clade: clade for clade in ([clades] if isinstance(clades, str) else clades)}
+            clades = {clade: clade for clade in listed(clades)}
         add_labels(self._snapshot().store, reference, name, uri_of(file), clades)
 
     def add_clades(
@@ -118,14 +119,14 @@ class Lake(Communities, Upkeep):
     ) -> None:
         """Take out what was added.
 
-        `kind` is a `sample`, `cohort` or `reference`, which goes with all that was derived from
-        it; a `source`, whose samples stay; an archive's `run`; an `isolate`, a `level` or a clade's
-        `label`, of a `reference`; `centroids`; a `synonym`; or a `cohort`'s `profiles`, by source.
+        `kind` is a `sample`, `cohort`, `reference`, `pangenome` or `comparison`, which goes with
+        all that was derived from it; a `source`, whose samples stay; an archive's `run`; an
+        `isolate`, a `level` or a clade's `label`, of a `reference`; `centroids`; a `synonym`; or a
+        `cohort`'s `profiles`, by their source.
         """
         from lake.jobs.inputs.removal import remove
 
-        listed = [names] if isinstance(names, str) else [*names]
-        remove(self._snapshot().store, kind, listed, reference, cohort)
+        remove(self._snapshot().store, kind, listed(names), reference, cohort)
 
     def config(
         self,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lake.jobs.api.handle import File, Handle, uri_of, uris_of
+from lake.jobs.api.handle import File, Handle, listed, uri_of, uris_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +34,7 @@ class Communities(Handle):
         from lake.formats.profile_tables import Reading
         from lake.jobs.inputs.profiles import Request, add_profiles
 
-        reading = Reading(samples_in, [ignore] if isinstance(ignore, str) else [*ignore], rename)
+        reading = Reading(samples_in, listed(ignore), rename)
         add_profiles(self._store, Request(cohort, uris_of(files), source, reading, nested, replace))
 
     def add_centroids(self, name: str, file: File | None = None, *, replace: bool = False) -> None:

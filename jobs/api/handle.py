@@ -21,6 +21,10 @@ class Handle:
         return self._store.snapshot()
 
 
+def listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [*names]
+
+
 def uri_of(file: File | None) -> str | None:
     return None if file is None else uris_of(file)[0]
 

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Context, Option
 
 import lake
+import lake.jobs.cli.pangenomes
 from lake.jobs.cli.add import add
 from lake.jobs.cli.communities import train
 from lake.jobs.cli.options import Reference, open_lake
@@ -160,8 +161,9 @@ def remove(
 ) -> None:
     """Take out what was added.
 
-    KIND is sample, cohort or reference, with all that was derived from it; source, whose samples
-    stay; or run, isolate, level, label, centroids, synonym, or profiles (named by their source).
+    KIND is sample, cohort, reference, pangenome or comparison, with all that was derived from it;
+    source, whose samples stay; or run, isolate, level, label, centroids, synonym, or profiles
+    (named by their source).
     """
     open_lake(context).remove(kind, names, reference=reference, cohort=cohort)
 

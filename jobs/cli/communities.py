@@ -7,13 +7,12 @@ from typer import Argument, Context, Option
 
 from lake.errors import InputError
 from lake.jobs.cli.add import add
-from lake.jobs.cli.options import open_lake
+from lake.jobs.cli.options import Replace, open_lake
 from lake.jobs.cli.outputs import Cohort, Image, export, plot, save
 
 _Centroids = Annotated[str | None, Option(metavar="NAME", help="Needed if the lake has several.")]
 _Source = Annotated[str | None, Option(metavar="NAME", help="Only profiles from this source.")]
 _Table = Annotated[Path, Option("-o", "--output", metavar="FILE")]
-_Replace = Annotated[bool, Option("--replace", help="Take the place of what has the same name.")]
 
 
 @add.command("profiles")
@@ -36,7 +35,7 @@ def add_profiles(
     rename: Annotated[
         bool, Option(help="--no-rename takes names as they are, and sets nothing aside.")
     ] = True,
-    replace: _Replace = False,
+    replace: Replace = False,
 ) -> None:
     """Add taxonomic profiles.
 
@@ -62,7 +61,7 @@ def add_centroids(
     file: Annotated[
         str | None, Argument(metavar="[FILE]", help="Without it, `valencia` is downloaded.")
     ] = None,
-    replace: _Replace = False,
+    replace: Replace = False,
 ) -> None:
     """Add the centroids of a set of community types."""
     open_lake(context).add_centroids(name, file, replace=replace)
@@ -95,7 +94,7 @@ def train(
         str | None,
         Option(metavar="COLUMN", help="The column of FILE, or of the metadata, with it."),
     ] = None,
-    replace: _Replace = False,
+    replace: Replace = False,
 ) -> None:
     """Make centroids from a cohort's profiles."""
     from lake.jobs.cli.display import table

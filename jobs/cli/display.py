@@ -61,7 +61,7 @@ def plan(stages: Sequence[StageStatus]) -> str:
                 "failed last time": stage.failed,
                 "failed for good": stage.held,
             }
-            for stage in stages
+            for stage in [s for s in stages if s.current or s.pending or s.held] or stages
         ]
     )
     if not any(stage.pending for stage in stages):
@@ -85,7 +85,11 @@ def status(lake: Status) -> str:
     parts = [
         table(lake.references) if lake.references else "No references yet.",
         table(lake.cohorts) if lake.cohorts else "No samples yet.",
-        *(table(records) for records in (lake.profiles, lake.centroids) if records),
+        *(
+            table(records)
+            for records in (lake.profiles, lake.centroids, lake.pangenomes)
+            if records
+        ),
         plan(lake.stages),
     ]
     for title, view, records in (

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 Reference = Annotated[
     str | None, Option(metavar="NAME", help="Needed if the lake has more than one.")
 ]
+Replace = Annotated[bool, Option("--replace", help="Take the place of what has the same name.")]
 
 
 def open_lake(context: Context) -> "Lake":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,11 @@ from numpy.random import Generator
 from xopen import xopen
 
 from lake.formats.fasta import format_fasta
+from lake.formats.trees import format_newick, parse_tree
+from lake.kernels.pangenome_simulation import random_tree
+from lake.kernels.phylogeny import Tree
 from lake.kernels.sequences import Codes, decode
-from lake.kernels.simulation import evolve, mutate, random_genome, read_pairs
+from lake.kernels.simulation import mutate, random_genome, read_pairs
 
 COHORTS = ("north", "south")
 LINEAGES = ("alpha", "beta", "gamma", "delta", "epsilon")
@@ -22,19 +25,10 @@ CARRIAGE = {"case": 0.85, "control": 0.15}
 NOVEL, NOVEL_RELATIVE_OF, NOVEL_DIVERGENCE = "novel", "epsilon", 0.5
 """A lineage with no isolate, which left epsilon's branch halfway along."""
 
-_BRANCHES = {
-    "alpha+beta": (None, 400),
-    "alpha": ("alpha+beta", 350),
-    "beta": ("alpha+beta", 350),
-    "gamma+delta": (None, 400),
-    "gamma": ("gamma+delta", 350),
-    "delta": ("gamma+delta", 350),
-    "epsilon+novel": (None, 400),
-    "epsilon": ("epsilon+novel", 400),
-    NOVEL: ("epsilon+novel", 400),
-}
+_LINEAGE_TREE = "(({}:350,{}:350):400,({}:350,{}:350):400,({}:400):400);"
+_NOVEL_SNVS = 400
 _GENOME_LENGTH, _READ_LENGTH = 200_000, 150
-_ISOLATES_PER_LINEAGE, _PRIVATE_SNVS = 4, 30
+ISOLATES_PER_LINEAGE, _PRIVATE_SNVS = 12, 30
 _SAMPLES_PER_COHORT = 20
 _FOREIGN_PAIRS = 500
 
@@ -44,6 +38,8 @@ class Study:
     reference: Path
     assemblies: list[Path]
     """Each is named after its lineage: alpha_1, alpha_2, and so on."""
+    tree: Tree
+    """Theirs, in SNVs."""
     sheets: dict[str, Path]
     truth: dict[tuple[str, str], dict[str, float]]
     """For each (cohort, sample_id), the share of each lineage in it."""
@@ -52,13 +48,18 @@ class Study:
 def write_study(folder: Path, seed: int = 1) -> Study:
     rng = np.random.default_rng(seed)
     ancestor = random_genome(rng, _GENOME_LENGTH)
-    lineages = evolve(rng, ancestor, _BRANCHES)
     reference = write_genome(folder / "reference.fasta", ancestor)
+    tree, genomes = _isolate_tree(rng), {0: ancestor}
+    for node in range(1, len(tree.parent)):
+        genomes[node] = mutate(rng, genomes[tree.parent[node]], int(tree.length[node]))
     assemblies = [
-        write_genome(folder / f"{name}_{number}.fasta", mutate(rng, lineages[name], _PRIVATE_SNVS))
-        for name in LINEAGES
-        for number in range(1, _ISOLATES_PER_LINEAGE + 1)
+        write_genome(folder / f"{tree.names[n]}.fasta", genomes[n]) for n in tree.tips.tolist()
     ]
+    starts, ends = tree.tip_ranges()
+    roots = np.flatnonzero(ends - starts == ISOLATES_PER_LINEAGE).tolist()
+    lineages = {tree.tip_names[starts[node]].partition("_")[0]: genomes[node] for node in roots}
+    # The tree has a node without a fork where the novel lineage left.
+    lineages[NOVEL] = mutate(rng, genomes[int(tree.parent[roots[-1]])], _NOVEL_SNVS)
     other_species = random_genome(rng, _GENOME_LENGTH)
 
     sheets, truth = {}, {}
@@ -79,7 +80,16 @@ def write_study(folder: Path, seed: int = 1) -> Study:
         with sheets[cohort].open("w", newline="", encoding="utf-8") as sheet:
             header = ["sample_id", "fastq_1", "fastq_2", "subject", "condition", "age"]
             csv.writer(sheet).writerows([header, *rows])
-    return Study(reference, assemblies, sheets, truth)
+    return Study(reference, assemblies, tree, sheets, truth)
+
+
+def _isolate_tree(rng: Generator) -> Tree:
+    within = []
+    for lineage in LINEAGES:
+        names = [f"{lineage}_{number}" for number in range(1, ISOLATES_PER_LINEAGE + 1)]
+        tree = random_tree(rng, names)
+        within.append(format_newick(replace(tree, length=np.ceil(tree.length * _PRIVATE_SNVS))))
+    return parse_tree(_LINEAGE_TREE.format(*(its.rstrip(";") for its in within)), "the demo")
 
 
 def _composition(rng: Generator, condition: str, novel: bool) -> dict[str, float]:

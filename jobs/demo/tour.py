@@ -12,7 +12,7 @@ from typing import Any
 from lake.errors import InputError, LakeError
 from lake.jobs.api import Lake
 from lake.jobs.cli.display import table
-from lake.jobs.demo import communities, study
+from lake.jobs.demo import communities, pangenome, study
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +46,9 @@ def run_demo(lake: Lake) -> None:
             types[cohort] = communities.write_profiles(path, samples, seed)
             lake.add_profiles(cohort, path, source="16S", replace=True)
         trained = lake.train(REFERENCE, cohort=study.COHORTS[0], source="16S", replace=True)
+        matrix = pangenome.write_pangenome(Path(folder, "genes.Rtab"), inputs.tree, study.PLANTED)
+        lake.config("gain_loss.min_clade_genomes", study.ISOLATES_PER_LINEAGE)
+        lake.add_pangenome(REFERENCE, matrix, reference=REFERENCE, replace=True)
         logger.info("Refreshing. The first run also compiles the kernels.")
         if lake.refresh().failed:
             raise LakeError("the demo's refresh had failures")
@@ -75,11 +78,13 @@ def run_demo(lake: Lake) -> None:
     )
     print(table(lake.sql(association).to_dicts()))
     _show_types(lake, trained, types)
+    _show_turnover(lake, clade_of)
     command = f"strainlake --lake {shlex.quote(lake.uri)}"
     print("\nCommands to try:")
     for query in (association, *_QUERIES):
         print(f'\n  {command} sql "{" ".join(query.split())}"')
     print(f"\n  {command} plot composition -o composition.png")
+    print(f"\n  {command} plot gain-loss tree -o events.png")
 
 
 def _show_types(
@@ -94,12 +99,23 @@ def _show_types(
     print(table([{"truth": t, "type": c, "samples": n} for (t, c), n in sorted(pairs.items())]))
 
 
+def _show_turnover(lake: Lake, clade_of: dict[str, str]) -> None:
+    rates = lake.sql("select clade, rate, rate_low, rate_high from gain_loss").to_dicts()
+    found = {row["clade"]: row for row in rates}
+    truth = dict.fromkeys(study.LINEAGES, pangenome.RATE) | {study.PLANTED: pangenome.FAST_RATE}
+    print("\nGenes gained or lost for each SNV, with 95% intervals:\n")
+    print(table([{"lineage": n, "truth": rate} | found[clade_of[n]] for n, rate in truth.items()]))
+
+
 def _refuse_real_lake(lake: Lake) -> None:
     if lake.exists():
         held = lake.status()
         references = {record["reference"] for record in held.references}
         cohorts = {record["cohort"] for record in held.cohorts}
-        if (references or cohorts) and (references != {REFERENCE} or cohorts - set(study.COHORTS)):
+        others = cohorts - set(study.COHORTS) or any(
+            r["pangenome"] != REFERENCE for r in held.pangenomes
+        )
+        if others or ((references or cohorts) and references != {REFERENCE}):
             raise InputError(f"{lake.uri}: holds other data; give the demo a new --lake")
 
 

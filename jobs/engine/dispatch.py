@@ -111,5 +111,8 @@ def _bundles(jobs: list[Job]) -> list[list[Job]]:
 
 
 def task_of(plan: Plan, job: Job) -> Task:
-    rows = {name: plan.snapshot.rows(TABLES[name], key) for name, key in job.unit.needs.items()}
+    rows = {
+        name: plan.snapshot.rows(TABLES[name.partition("/")[0]], key)
+        for name, key in job.unit.needs.items()
+    }
     return Task(plan.snapshot.store.location, job.unit, job.fingerprint, rows)

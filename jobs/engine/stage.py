@@ -34,7 +34,7 @@ class Unit:
     settings: tuple[Any, ...] = ()
     """The frozen dataclasses of rules that the result depends on."""
     needs: Mapping[str, Key] = field(default_factory=dict)
-    """The stored rows that the work reads, by table name. `inputs` must account for them."""
+    """The stored rows that the work reads, by TABLE or TABLE/LABEL. `inputs` must cover them."""
     reads: Mapping[str, int] = field(default_factory=dict)
     """The size of each file outside the lake that the work reads."""
     hints: Mapping[str, Any] = field(default_factory=dict)

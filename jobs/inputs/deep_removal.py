@@ -1,4 +1,4 @@
-"""Removing samples, cohorts, references and sources, in one commit with all that came of them."""
+"""Removing an input, in one commit with all that came of it."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from lake.jobs.inputs.samples import forget_sources, source_of
 from lake.jobs.stages import STAGES
 from lake.store.commits import Change, joined, update
 from lake.store.community_schemas import PROFILES
+from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
 from lake.store.schemas import FAILURES, REFERENCE_GENOMES, SAMPLES, TABLES, UNITS
 from lake.store.snapshots import Snapshot
 from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SOURCES
@@ -61,12 +62,27 @@ def without_runs(names: Collection[str], cohort: str | None, snapshot: Snapshot)
 def without_references(names: Collection[str], snapshot: Snapshot) -> list[Change]:
     """Isolates that were added under one, and belong to another of its group, pass to that one."""
     heirs = []
+    if users := [r["pangenome"] for r in snapshot.records(PANGENOMES) if r["reference"] in names]:
+        raise InputError(f"pangenome {first_few(users)} uses that tree; remove it first")
     for name in names:
         (record,) = snapshot.records(REFERENCE_GENOMES, reference=known_reference(snapshot, name))
         taken, _ = share_out(snapshot, name, relatives_of(snapshot, record))
         heirs += [entry for entry in taken if entry[0]["reference"] not in names]
     keys = [{"reference": name} for name in names]
     return joined([*_everything_of(snapshot, keys), *isolate_changes(heirs, [])])
+
+
+def without_named(table: Table, names: Collection[str], snapshot: Snapshot) -> list[Change]:
+    """For a table whose key starts with the name of what it lists."""
+    column = table.key[0]
+    _refuse_unknown(
+        f"the lake has no {column}", names, set(snapshot.read(table)[column].to_pylist())
+    )
+    if table is PANGENOMES:
+        users = {r["comparison"] for r in snapshot.records(COMPARISONS) if r[column] in names}
+        if users:
+            raise InputError(f"comparison {first_few(sorted(users))} uses it; remove that first")
+    return joined(_everything_of(snapshot, [{column: name} for name in names]))
 
 
 def without_sources(names: Collection[str], cohort: str | None, snapshot: Snapshot) -> list[Change]:

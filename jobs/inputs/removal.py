@@ -26,6 +26,7 @@ from lake.store.community_schemas import (
     PROFILES,
     TRAINING_SCORES,
 )
+from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
 from lake.store.schemas import (
     GIVEN_CLADES,
     ISOLATE_FILES,
@@ -57,6 +58,8 @@ def remove(
         "sample": partial(deep_removal.without_samples, names, cohort),
         "cohort": partial(deep_removal.without_cohorts, names),
         "reference": partial(deep_removal.without_references, names),
+        "pangenome": partial(deep_removal.without_named, PANGENOMES, names),
+        "comparison": partial(deep_removal.without_named, COMPARISONS, names),
         "source": partial(deep_removal.without_sources, names, cohort),
     }
     builds = (

@@ -1,12 +1,19 @@
 """The stages of a refresh, in the order in which they run."""
 
+from lake.jobs.stages.ancestry import ANCESTRY, BRANCH
 from lake.jobs.stages.barcodes import BARCODE
 from lake.jobs.stages.clade_calls import CALL
 from lake.jobs.stages.community_types import TYPE
 from lake.jobs.stages.isolate_calls import ISOLATE
 from lake.jobs.stages.levels import LEVEL
 from lake.jobs.stages.pileups import PILEUP
+from lake.jobs.stages.rate_comparisons import COVARIATE, PAIR
 from lake.jobs.stages.read_profiles import PROFILE
 from lake.jobs.stages.trees import TREE
+from lake.jobs.stages.turnover import RATE
 
-STAGES = (ISOLATE, TREE, BARCODE, LEVEL, PILEUP, CALL, PROFILE, TYPE)
+STAGES = (
+    *(ISOLATE, TREE, BARCODE, LEVEL, PILEUP, CALL),
+    *(PROFILE, TYPE),
+    *(ANCESTRY, BRANCH, RATE, PAIR, COVARIATE),
+)

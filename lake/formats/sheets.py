@@ -142,9 +142,13 @@ def read_pairs(
     return [(line, cells[0], "".join(cells[1:2])) for line, cells in rows]
 
 
-def sheet_text(uri: str) -> str:
+def refuse_workbook(uri: str) -> None:
     if sources.split_name(uri, (".xlsx", ".xls", ".ods"))[1]:
         raise InputError(f"{uri}: is a workbook; save the sheet as CSV UTF-8")
+
+
+def sheet_text(uri: str) -> str:
+    refuse_workbook(uri)
     return sources.read_text(uri, MAX_BYTES)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import lake
-from lake.jobs.settings import DEFAULTS
+from lake.jobs.settings import DEFAULTS, LAKE_WIDE
 from lake.store import commits, leases
 from lake.store.commits import Change, commit
 from lake.store.files import write_file
@@ -142,10 +142,13 @@ def test_a_setting_makes_stale_exactly_what_depends_on_it(species, scheduler, tm
         "profiles": {},
         "profiles.kraken2_database": {"profile": 1},
         "types": {},
+        "gain_loss": {},
     }
     words = {
         "reads.duplicates": "keep",
         "calls.model": "zinb_mle",
+        "gain_loss.method": "likelihood",
+        "gain_loss.family": "gaussian",
         "profiles.kraken2_database": "/db",
     }
     for name, default in DEFAULTS.items():
@@ -153,7 +156,7 @@ def test_a_setting_makes_stale_exactly_what_depends_on_it(species, scheduler, tm
         value = words.get(name) or (
             default + 1 if isinstance(default, int) else default * 0.9 or 0.01
         )
-        scope = {} if section in ("reads", "profiles", "types") else {"reference": "sp"}
+        scope = {} if name.startswith(LAKE_WIDE) else {"reference": "sp"}
         opened.config(name, value, **scope)
         pending = {s.stage: s.pending for s in opened.refresh(dry_run=True) if s.pending}
         assert pending == expected.get(name, expected[section]), name
