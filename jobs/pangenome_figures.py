@@ -156,9 +156,7 @@ def _cumulative(shown: Sequence[_Shown]) -> Figure:
 def _coefficients(shown: Sequence[_Shown]) -> Figure:
     results, model = [its.results() for its in shown], shown[0].model
     panels = {
-        f"Rate, in {_units(shown)}": [
-            (r["rate"], r["rate_low"], r["rate_high"]) for r, _ in results
-        ]
+        f"Genes / {_units(shown)}": [(r["rate"], r["rate_low"], r["rate_high"]) for r, _ in results]
     }
     for term in TERMS[model]:
         rows = (terms[term] for _, terms in results)

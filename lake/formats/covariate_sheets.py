@@ -49,8 +49,12 @@ def read_covariates(
 
     values: dict[str, dict[str, Value]] = {name: {} for name in cells}
     chosen = list(dict.fromkeys(headings[plain_heading(name)] for name in use or headings))
-    for heading in chosen:
+    for heading in list(chosen):
         column = _values(uri, heading, [its.get(heading, "") for its in cells.values()])
+        if len(set(column.values())) < 2 and not use and len(chosen) > 1:
+            logger.warning("%s: %r does not vary, and is left out.", uri, heading)
+            chosen.remove(heading)
+            continue
         for name, its in cells.items():
             if (cell := its.get(heading, "")) in column:
                 values[name][heading] = column[cell]

@@ -61,6 +61,8 @@ def read_matrix(uri: str, expected: Collection[str]) -> GeneMatrix:
     layout = _Layout(uri, list(itertools.islice(lines, _LINES_LOOKED_AT)), set(expected))
     names, packed = [], bytearray()
     for name, present in layout.rows(lines):
+        if name.lower() == "total":
+            continue
         names.append(name)
         packed += np.packbits(present).tobytes()
         if len(names) > MAX_ROWS or len(names) * len(present) > MAX_CELLS:
@@ -131,19 +133,22 @@ class _Layout:
         plain = [plain_heading(heading) for heading in self._headings]
         # Only a table with several of the tools' headings is theirs: a gene may be called qc.
         theirs = sum(name in _DESCRIBING for name in plain) >= 3 or "annotation" in plain[:3]
-        self._name_at = next((plain.index(name) for name in _NAMING if name in plain[:3]), 0)
+        self._name_at = next((plain.index(name) for name in _NAMING if name in plain), 0)
+        if self._headings[self._name_at] in self.expected:
+            raise InputError(f"{self._uri}: has no column of the genes' names; put one first")
         places = [
             place
             for place, heading in enumerate(self._headings)
-            if place > self._name_at
+            if place != self._name_at
+            and (place or heading)  # An index of rows has no heading.
             and (heading in self.expected or not (theirs and plain[place] in _DESCRIBING))
         ]
         kinds = {place: Counter(_meaning(row[place]) for row in rows[:20]) for place in places}
         worded = {place for place, its in kinds.items() if its[_OTHER] > its[0] + its[1]}
         self._listing = len(worded) > sum(its[1] > its[_OTHER] for its in kinds.values())
-        remarks = [
-            p for p in worded if not self._listing and self._headings[p] not in self.expected
-        ]
+        if self._listing:  # No two genes have the same locus.
+            worded = {p for p in worded if len(rows) > 2 and len({row[p] for row in rows}) == 1}
+        remarks = [place for place in worded if self._headings[place] not in self.expected]
         if remarks:
             names = first_few([self._headings[place] for place in sorted(remarks)])
             logger.info("%s: %s holds words, and is taken for no genome.", self._uri, names)

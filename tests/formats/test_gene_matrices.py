@@ -35,6 +35,7 @@ SAVED = {
     + ";;;\r\n",
     "comments": f"# Made today, by hand\n{RTAB}\n# The end\n",
     "remarks": RTAB.replace("\n", "\tchecked\n").replace("3\tchecked", "3\tremarks", 1),
+    "reordered": ",001,b#2,Gene,c 3\n0,1,1,g1,1\n1,0,1,g2,0\n2,1,0,g3,0\n3,2,2,Total,1\n",
     "transposed": "genome,g1,g2,g3\n001,1,0,1\nb#2,1,1,0\nc 3,1,0,0\n",
     "roary": ROARY
     + f'"g1",{FACTS},"A_1","B_1\tB_2","C_1"\n"g2",{FACTS},"","B_3",""\n"g3",{FACTS},"A_2","",""\n',
@@ -72,6 +73,7 @@ def test_every_form_gives_the_same_matrix(tmp_path, form):
             (RTAB.replace("g2\t0", f"g2\t{cell}"), f"line 3 has '{cell}' under '001'")
             for cell in ("NA", "", "0.5", "-1", "x")
         ),
+        ("001,b#2,c 3\n1,1,1\n0,1,0\n", "no column of the genes' names"),
         (RTAB[:-3], "line 4 has 3 cells and the header has 4"),
         (RTAB.replace("c 3", "001"), "more than one genome is named '001'"),
         (RTAB.replace("g2", ""), "line 3 has no name"),
