@@ -37,3 +37,4 @@ benchmark: install
 	$(RUN) python -m benchmarks.communities
 	$(RUN) python -m benchmarks.operations
 	$(RUN) python -m benchmarks.gain_loss
+	$(RUN) python -m benchmarks.domains

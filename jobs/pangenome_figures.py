@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from lake.kernels.tweedie_regression import Fit, influences
 from lake.plots.gene_trees import draw_events, draw_matrix
 from lake.plots.gene_turnover import Band, Points, draw_intervals, draw_series
 from lake.plots.style import plain
+from lake.store.connection import query
 from lake.store.pangenome_schemas import (
     BRANCH_EVENTS,
     GAIN_LOSS,
@@ -32,6 +34,8 @@ from lake.store.pangenome_schemas import (
 )
 from lake.store.schemas import CLADE_MEMBERS
 from lake.store.snapshots import Snapshot
+
+logger = logging.getLogger(__name__)
 
 _PIXELS, _ORDERS, _ENTRIES_TO_ORDER = 1500, 100, 10**9
 
@@ -47,6 +51,12 @@ class _Shown:
     @property
     def name(self) -> str:
         return label_of(self.record)
+
+    @property
+    def units(self) -> str | None:
+        """Those of its results, which may be from an earlier tree."""
+        fitted = self.snapshot.records(GAIN_LOSS, pangenome=self.record["pangenome"], clade="")
+        return (fitted or [self.record])[0]["units"] or None
 
     @cached_property
     def rows(self) -> pa.Table:
@@ -114,13 +124,15 @@ def gain_loss_figure(snapshot: Snapshot, kind: str, names: Sequence[str], model:
         raise InputError("the lake has no pangenome")
     if len(names) > 1 and kind in ("tree", "matrix", "ordination"):
         raise InputError(f"that figure shows one pangenome; choose from {first_few(names)}")
-    return _FIGURES[kind](
-        [_Shown(snapshot, record, model) for record in members_named(snapshot, names)]
-    )
+    records = members_named(snapshot, names)
+    failed = {name for (name,) in query(snapshot, "FROM failed_pangenomes").fetchall()}
+    if stale := sorted(failed.intersection(record["pangenome"] for record in records)):
+        logger.warning("The results of %s are stale; see `status`.", first_few(stale))
+    return _FIGURES[kind]([_Shown(snapshot, record, model) for record in records])
 
 
 def _units(shown: Sequence[_Shown]) -> str:
-    if len(units := {its.record["units"] or "unknown units" for its in shown}) > 1:
+    if len(units := {its.units or "unknown units" for its in shown}) > 1:
         raise InputError(f"one axis cannot show trees in {' and in '.join(sorted(units))}")
     return plain(units.pop())
 

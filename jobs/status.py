@@ -40,9 +40,14 @@ _PROFILES = """
 """
 _PANGENOMES = """
     SELECT pangenome, n_genes AS genes, g.n_genomes AS tips, rate, rate_low AS low,
-        rate_high AS high, coalesce(g.units, p.units) AS "in", status, few_genomes AS "few genomes"
+        rate_high AS high, coalesce(g.units, p.units) AS "in", if(stale, 'stale', status) AS status,
+        few_genomes AS "few genomes"
     FROM pangenomes AS p LEFT JOIN (FROM gain_loss WHERE clade IS NULL) AS g USING (pangenome)
     ORDER BY ALL
+"""
+_LIBRARIES = """
+    SELECT library, count(*) AS genomes, count(*) FILTER (left_out IS NULL) AS "with distances"
+    FROM domain_points GROUP BY ALL ORDER BY ALL
 """
 _LEFT_OUT = """
     SELECT reference, genome, reason FROM isolate_quality
@@ -77,6 +82,7 @@ class Status:
     centroids: list[dict[str, Any]]
     type_warnings: list[dict[str, Any]]
     pangenomes: list[dict[str, Any]]
+    libraries: list[dict[str, Any]]
 
 
 def stage_statuses(plans: Iterable[Plan]) -> list[StageStatus]:
@@ -106,4 +112,5 @@ def status(snapshot: Snapshot, stages: Sequence[Stage]) -> Status:
         query(snapshot, "SELECT centroids, origin FROM centroid_sets ORDER BY ALL").to_dicts(),
         query(snapshot, "FROM type_warnings ORDER BY ALL").to_dicts(),
         query(snapshot, _PANGENOMES).to_dicts(),
+        query(snapshot, _LIBRARIES).to_dicts(),
     )

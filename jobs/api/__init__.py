@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from lake.errors import InputError
 from lake.jobs.api.communities import Communities
+from lake.jobs.api.domains import Domains
 from lake.jobs.api.handle import File, listed, uri_of, uris_of
 from lake.jobs.api.pangenomes import Pangenomes
 from lake.jobs.api.upkeep import Upkeep
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from lake.jobs.status import StageStatus, Status
 
 
-class Lake(Communities, Pangenomes, Upkeep):
+class Lake(Communities, Domains, Pangenomes, Upkeep):
     """A lake in a folder or under an ``s3://`` prefix. Every call sees its newest snapshot.
 
     Refused input raises `lake.InputError` and changes nothing.
@@ -119,10 +120,10 @@ class Lake(Communities, Pangenomes, Upkeep):
     ) -> None:
         """Take out what was added.
 
-        `kind` is a `sample`, `cohort`, `reference`, `pangenome` or `comparison`, which goes with
-        all that was derived from it; a `source`, whose samples stay; an archive's `run`; an
-        `isolate`, a `level` or a clade's `label`, of a `reference`; `centroids`; a `synonym`; or a
-        `cohort`'s `profiles`, by their source.
+        `kind` is a `sample`, `cohort`, `reference`, `pangenome`, `comparison`, `genome` or
+        `library`, which goes with all that was derived from it; a `source`, whose samples stay; an
+        archive's `run`; an `isolate`, a `level` or a clade's `label`, of a `reference`;
+        `centroids`; a `synonym`; or a `cohort`'s `profiles`, by their source.
         """
         from lake.jobs.inputs.removal import remove
 

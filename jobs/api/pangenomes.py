@@ -41,16 +41,23 @@ class Pangenomes(Handle):
         *,
         covariates: File | None = None,
         use: str | Iterable[str] = (),
+        categories: str | Iterable[str] = (),
         replace: bool = False,
     ) -> None:
         """Compare `pangenomes` in pairs, or against the `covariates` of a sheet, or those to `use`.
 
-        A clade is named as PANGENOME:CLADE.
+        `categories` are columns whose numbers name groups. A clade is named as PANGENOME:CLADE.
         """
         from lake.jobs.inputs.comparisons import add_comparison
 
         add_comparison(
-            self._snapshot(), name, listed(pangenomes), uri_of(covariates), listed(use), replace
+            self._snapshot(),
+            name,
+            listed(pangenomes),
+            uri_of(covariates),
+            listed(use),
+            listed(categories),
+            replace,
         )
 
     def plot_gain_loss(

@@ -13,6 +13,7 @@ import lake
 import lake.jobs.cli.pangenomes
 from lake.jobs.cli.add import add
 from lake.jobs.cli.communities import train
+from lake.jobs.cli.domains import domains
 from lake.jobs.cli.options import Reference, open_lake
 from lake.jobs.cli.outputs import export, plot
 from lake.jobs.cli.upkeep import compact, verify
@@ -29,6 +30,7 @@ app = typer.Typer(
 app.add_typer(add, name="add")
 app.add_typer(plot, name="plot")
 app.add_typer(export, name="export")
+app.add_typer(domains, name="domains")
 
 
 class Format(StrEnum):
@@ -161,9 +163,9 @@ def remove(
 ) -> None:
     """Take out what was added.
 
-    KIND is sample, cohort, reference, pangenome or comparison, with all that was derived from it;
-    source, whose samples stay; or run, isolate, level, label, centroids, synonym, or profiles
-    (named by their source).
+    KIND is sample, cohort, reference, pangenome, comparison, genome or library, with all that was
+    derived from it; source, whose samples stay; or run, isolate, level, label, centroids, synonym,
+    or profiles (named by their source).
     """
     open_lake(context).remove(kind, names, reference=reference, cohort=cohort)
 

@@ -87,7 +87,7 @@ def status(lake: Status) -> str:
         table(lake.cohorts) if lake.cohorts else "No samples yet.",
         *(
             table(records)
-            for records in (lake.profiles, lake.centroids, lake.pangenomes)
+            for records in (lake.profiles, lake.centroids, lake.pangenomes, lake.libraries)
             if records
         ),
         plan(lake.stages),

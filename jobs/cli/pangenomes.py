@@ -48,11 +48,19 @@ def add_comparison(
     use: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A covariate. Repeat it. Default: all.")
     ] = None,
+    categories: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="One whose numbers name groups. Repeat it.")
+    ] = None,
     replace: Replace = False,
 ) -> None:
     """Compare pangenomes' gene gain and loss, in pairs or against covariates."""
     open_lake(context).add_comparison(
-        name, pangenomes or (), covariates=covariates, use=use or (), replace=replace
+        name,
+        pangenomes or (),
+        covariates=covariates,
+        use=use or (),
+        categories=categories or (),
+        replace=replace,
     )
 
 

@@ -115,7 +115,7 @@ def _refuse_real_lake(lake: Lake) -> None:
         others = cohorts - set(study.COHORTS) or any(
             r["pangenome"] != REFERENCE for r in held.pangenomes
         )
-        if others or ((references or cohorts) and references != {REFERENCE}):
+        if others or held.libraries or ((references or cohorts) and references != {REFERENCE}):
             raise InputError(f"{lake.uri}: holds other data; give the demo a new --lake")
 
 

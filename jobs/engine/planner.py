@@ -79,6 +79,9 @@ class LakeState:
             }
         return self._failed[stage.name]
 
+    def has_finished(self, stage: Stage, unit: Unit) -> bool:
+        return self.finished(stage).get(stage.unit_name(unit.key)) == stage.fingerprint(unit)
+
     def assume_done(self, plan: Plan) -> None:
         finished = {name: old for name, old in plan.stored.items() if name not in plan.obsolete}
         finished |= {job.name: job.fingerprint for job in plan.jobs if not job.unit.problem}

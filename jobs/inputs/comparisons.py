@@ -70,14 +70,15 @@ def add_comparison(
     pangenomes: Sequence[str],
     sheet: str | None,
     use: Sequence[str],
+    categories: Sequence[str],
     replace: bool,
 ) -> None:
     check_name("comparison", name)
-    if use and not sheet:
-        raise InputError("--use names columns of the sheet that --covariates gives")
+    if (use or categories) and not sheet:
+        raise InputError("--use and --categories name columns of the sheet that --covariates gives")
     covariates: dict[str, dict[str, Any]] = {}
     if sheet:
-        covariates = read_covariates(sheet, use, pangenomes or known_members(snapshot))
+        covariates = read_covariates(sheet, use, pangenomes or known_members(snapshot), categories)
         if lacking := [its for its in pangenomes if its not in covariates]:
             raise InputError(f"{sheet}: has no complete row for {first_few(lacking)}")
     names = list(covariates) if sheet else pangenomes

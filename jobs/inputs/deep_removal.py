@@ -15,8 +15,12 @@ from lake.jobs.inputs.isolates import isolate_changes
 from lake.jobs.inputs.names import known_reference
 from lake.jobs.inputs.samples import forget_sources, source_of
 from lake.jobs.stages import STAGES
+from lake.jobs.stages.domain_fits import FIT
+from lake.jobs.stages.domain_search import DOMAIN
+from lake.jobs.stages.proteins import GENE
 from lake.store.commits import Change, joined, update
 from lake.store.community_schemas import PROFILES
+from lake.store.domain_schemas import GENOMES, GIVEN_COUNTS, GIVEN_SETS, LIBRARY_BLOCKS
 from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
 from lake.store.schemas import FAILURES, REFERENCE_GENOMES, SAMPLES, TABLES, UNITS
 from lake.store.snapshots import Snapshot
@@ -85,6 +89,24 @@ def without_named(table: Table, names: Collection[str], snapshot: Snapshot) -> l
     return joined(_everything_of(snapshot, [{column: name} for name in names]))
 
 
+def without_libraries(names: Collection[str], snapshot: Snapshot) -> list[Change]:
+    known = {
+        n for t in (GIVEN_SETS, LIBRARY_BLOCKS) for n in snapshot.read(t)["library"].to_pylist()
+    }
+    _refuse_unknown("the lake has no library", names, known)
+    return joined(_everything_of(snapshot, [{"library": name} for name in names]))
+
+
+def without_genomes(names: Collection[str], snapshot: Snapshot) -> list[Change]:
+    """Isolates and pangenomes' genomes of these names stay. So do the searches that other genomes
+    may rest on, until the next refresh has passed them on."""
+    _refuse_unknown(
+        "the lake has no genome", names, set(snapshot.read(GENOMES)["genome"].to_pylist())
+    )
+    tables = (GENOMES, GIVEN_SETS, GIVEN_COUNTS, *GENE.tables, *DOMAIN.tables, *FIT.tables)
+    return joined(_everything_of(snapshot, [{"genome": name} for name in names], tables))
+
+
 def without_sources(names: Collection[str], cohort: str | None, snapshot: Snapshot) -> list[Change]:
     """Their samples stay."""
     given = [source_of(name) for name in names]
@@ -117,14 +139,16 @@ def _refuse_unknown(fault: str, names: Iterable[str], known: Collection[str]) ->
         )
 
 
-def _everything_of(snapshot: Snapshot, keys: Sequence[Key]) -> list[Change]:
+def _everything_of(
+    snapshot: Snapshot, keys: Sequence[Key], tables: Collection[Table] = TABLES.values()
+) -> list[Change]:
     """Each row, unit and failure with one of these keys, in whichever table has their columns."""
     if not keys:
         return []
     columns, doomed = list(keys[0]), {tuple(key.values()) for key in keys}
-    changes = [Change(table, keys) for table in TABLES.values() if {*columns} <= {*table.key}]
+    changes = [Change(table, keys) for table in tables if {*columns} <= {*table.key}]
     state = LakeState(snapshot)
-    for stage in (stage for stage in STAGES if {*columns} <= {*stage.key}):
+    for stage in (its for its in STAGES if {*columns} <= {*its.key} and its.tables[0] in tables):
         for table, names in ((UNITS, state.finished(stage)), (FAILURES, state.failed(stage))):
             theirs = (n for n in names if tuple(map(stage.unit_key(n).get, columns)) in doomed)
             changes.append(Change(table, [{"stage": stage.name, "unit": name} for name in theirs]))

@@ -15,7 +15,7 @@ from lake.formats import sources
 from lake.jobs.inputs.isolates import Entry, moved, stored_entries
 from lake.kernels.sequences import Integers
 from lake.kernels.sketches import identity
-from lake.store.schemas import COVERAGE, ISOLATE_FILES, ISOLATE_QUALITY, REFERENCE_GENOMES
+from lake.store.schemas import COVERAGE, ISOLATE_FILES, ISOLATE_QUALITY, ISOLATES, REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot
 
 logger = logging.getLogger(__name__)
@@ -104,3 +104,16 @@ def report_close_references(snapshot: Snapshot, record: Mapping[str, Any]) -> No
                 likeness,
                 " and ".join(commands),
             )
+
+
+def own_isolates(snapshot: Snapshot, reference: str) -> dict[str, str | None]:
+    """The assembly of each isolate that is no outgroup, and that no refresh has found to be one."""
+    (record,) = snapshot.records(REFERENCE_GENOMES, reference=reference)
+    judged = snapshot.records(ISOLATE_QUALITY, reference=reference)
+    others = {row["genome"] for row in judged if row["outgroup"]}
+    return {
+        isolate["genome"]: isolate["assembly"]
+        for member in (reference, *relatives_of(snapshot, record))
+        for isolate in snapshot.records(ISOLATES, reference=member)
+        if not isolate["outgroup"] and isolate["genome"] not in others
+    }

@@ -16,6 +16,7 @@ import pyarrow as pa
 from lake.errors import InputError
 from lake.formats.gene_matrices import GeneMatrix, read_matrix
 from lake.formats.trees import parse_tree, read_tree_text
+from lake.jobs.inputs.groups import own_isolates
 from lake.jobs.inputs.names import check_name, known_reference
 from lake.jobs.stored_pangenomes import FEWEST_TIPS, block_objects, load_genomes
 from lake.kernels.gene_turnover import FEW_GENOMES
@@ -24,7 +25,7 @@ from lake.store.commits import Change, commit, update
 from lake.store.files import write_file
 from lake.store.location import object_digest
 from lake.store.pangenome_schemas import GENE_BLOCKS, GENE_PRESENCE, PANGENOMES
-from lake.store.schemas import ISOLATES, REFERENCE_GENOMES
+from lake.store.schemas import REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
@@ -121,10 +122,7 @@ def _isolates(snapshot: Snapshot, reference: str) -> list[str]:
     (record,) = snapshot.records(REFERENCE_GENOMES, reference=known_reference(snapshot, reference))
     if record["classifier"]:
         raise InputError(f"reference {reference!r} was imported, and has no tree; give --tree")
-    group = snapshot.records(REFERENCE_GENOMES) if record["reference_group"] else [record]
-    owners = [r["reference"] for r in group if r["reference_group"] == record["reference_group"]]
-    found = (r for owner in owners for r in snapshot.records(ISOLATES, reference=owner))
-    return [isolate["genome"] for isolate in found if not isolate["outgroup"]]
+    return list(own_isolates(snapshot, reference))
 
 
 def _check_lengths(tree: Tree, source: str) -> None:

@@ -60,6 +60,8 @@ def remove(
         "reference": partial(deep_removal.without_references, names),
         "pangenome": partial(deep_removal.without_named, PANGENOMES, names),
         "comparison": partial(deep_removal.without_named, COMPARISONS, names),
+        "genome": partial(deep_removal.without_genomes, names),
+        "library": partial(deep_removal.without_libraries, names),
         "source": partial(deep_removal.without_sources, names, cohort),
     }
     builds = (

@@ -72,13 +72,11 @@ def run(task: Task) -> Output:
 
 
 def plan_branches(state: LakeState) -> Iterator[Unit]:
-    finished, failed, blocks = state.finished(ANCESTRY), state.failed(ANCESTRY), defaultdict(list)
-    waiting = set()
+    blocks, waiting = defaultdict(list), set()
     for unit in plan(state):
-        name, pangenome = ANCESTRY.unit_name(unit.key), unit.key["pangenome"]
-        blocks[pangenome].append(fingerprint := ANCESTRY.fingerprint(unit))
-        if name in failed or finished.get(name) != fingerprint:
-            waiting.add(pangenome)
+        blocks[unit.key["pangenome"]].append(ANCESTRY.fingerprint(unit))
+        if not state.has_finished(ANCESTRY, unit):
+            waiting.add(unit.key["pangenome"])
     for name, record in _pangenomes(state).items():
         key, (inputs, needs, _) = {"pangenome": name}, _tree_inputs(state, record)
         yield Unit(

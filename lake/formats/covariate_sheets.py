@@ -13,11 +13,12 @@ from lake.formats.sheets import plain_heading, read_sheet
 logger = logging.getLogger(__name__)
 
 Value = bool | float | str
+_LOGICAL = ({"yes", "no"}, {"y", "n"}, {"t", "f"})
 _ROLES = {"pangenome": ("pangenome", "dataset", "lineage", "name", "id", "clade")}
 
 
 def read_covariates(
-    uri: str, use: Sequence[str], known: Collection[str]
+    uri: str, use: Sequence[str], known: Collection[str], categories: Sequence[str] = ()
 ) -> dict[str, dict[str, Value]]:
     """The values of each `known` pangenome that has them all. Without `use`, all columns count."""
     rows = read_sheet(uri, _ROLES, [["pangenome"]])
@@ -39,7 +40,9 @@ def read_covariates(
     headings = {
         plain_heading(name): name for row in rows for name, cell in row.others.items() if cell
     }
-    if not headings or (unknown := [name for name in use if plain_heading(name) not in headings]):
+    if not headings or (
+        unknown := [name for name in (*use, *categories) if plain_heading(name) not in headings]
+    ):
         wanted = (
             f"column {first_few(unknown)}, only {first_few([*headings.values()])}"
             if headings
@@ -50,7 +53,12 @@ def read_covariates(
     values: dict[str, dict[str, Value]] = {name: {} for name in cells}
     chosen = list(dict.fromkeys(headings[plain_heading(name)] for name in use or headings))
     for heading in list(chosen):
-        column = _values(uri, heading, [its.get(heading, "") for its in cells.values()])
+        column = _values(
+            uri,
+            heading,
+            [its.get(heading, "") for its in cells.values()],
+            plain_heading(heading) in map(plain_heading, categories),
+        )
         if len(set(column.values())) < 2 and not use and len(chosen) > 1:
             logger.warning("%s: %r does not vary, and is left out.", uri, heading)
             chosen.remove(heading)
@@ -63,17 +71,19 @@ def read_covariates(
     return {name: its for name, its in values.items() if name not in partial}
 
 
-def _values(uri: str, heading: str, cells: Sequence[str]) -> dict[str, Value]:
+def _values(uri: str, heading: str, cells: Sequence[str], as_text: bool) -> dict[str, Value]:
     """What each cell that is not missing means."""
-    column = type_column(heading, cells)
+    column = type_column("id" if as_text else heading, cells)  # An identifier stays text.
     if column.doubt:
         raise InputError(
-            f"{uri}: column {heading!r} is neither numbers nor categories: {column.doubt}"
+            f"{uri}: column {heading!r} is neither numbers nor categories: {column.doubt}. "
+            "Name it after --categories if it is those"
         )
     if column.type in ("BIGINT", "DOUBLE"):
+        logger.info("%s: %r is taken as a quantity. --categories makes it groups.", uri, heading)
         return {cell: float(value) for cell, value in column.values.items()}
-    if column.type == "BOOLEAN" or {cell.lower() for cell in column.values} == {"yes", "no"}:
-        return {cell: value.lower() in ("true", "yes") for cell, value in column.values.items()}
+    if column.type == "BOOLEAN" or {cell.lower() for cell in column.values} in _LOGICAL:
+        return {cell: value[0].lower() in "ty" for cell, value in column.values.items()}
     # Categories that differ only in letter case are one, spelt as most cells spell it.
     spellings = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
     found: dict[str, Value] = {cell: spellings[cell.casefold()] for cell in column.values}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import itertools
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
 from lake.formats.cell_types import is_missing
-from lake.formats.sheets import plain_heading, refuse_workbook
+from lake.formats.sheets import plain_heading, refuse_workbook, told_apart
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,9 @@ _DESCRIBING = frozenset(
     | {"numberduplicatedloci", "genenames", "cluster", "clusterorder"}
     | {f"{s}{what}" for s in ("min", "max", "average") for what in ("dose", "lengthbp")}
 )
-_WORDS = {"true": 1, "yes": 1, "present": 1, "+": 1, "false": 0, "no": 0, "absent": 0, "-": 0}
+_WORDS = dict.fromkeys(("true", "t", "yes", "y", "present", "p", "+"), 1) | dict.fromkeys(
+    ("false", "f", "no", "n", "absent", "a", "none", "-", "."), 0
+)
 _MISSING, _OTHER, _FRACTION = 2, 3, 4
 
 Bits = NDArray[np.uint8]
@@ -59,9 +62,10 @@ def read_matrix(uri: str, expected: Collection[str]) -> GeneMatrix:
     numbered = enumerate(sources.read_lines(uri), 1)
     lines = ((n, line) for n, line in numbered if line.strip(_SEPARATORS + '"'))
     layout = _Layout(uri, list(itertools.islice(lines, _LINES_LOOKED_AT)), set(expected))
-    names, packed = [], bytearray()
+    names, packed = list[str](), bytearray()
     for name, present in layout.rows(lines):
-        if name.lower() == "total":
+        if name.lower() == "total" and names:
+            logger.info("%s: its row %r is taken for no gene.", uri, name)
             continue
         names.append(name)
         packed += np.packbits(present).tobytes()
@@ -69,27 +73,17 @@ def read_matrix(uri: str, expected: Collection[str]) -> GeneMatrix:
             raise InputError(f"{uri}: has over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
     bits = np.frombuffer(packed, np.uint8).reshape(len(names), -1)
     matrix = GeneMatrix(names, layout.names, bits)
-    if len(set(names) & layout.expected) > len(set(layout.names) & layout.expected):
+    in_rows, in_columns = (len(layout.expected.intersection(its)) for its in (names, layout.names))
+    if in_rows == in_columns > 2:
+        raise InputError(
+            f"{uri}: both its rows and its columns have the tips' names; rename the genes"
+        )
+    if in_rows > in_columns:
         parts = (matrix.presence(slice(at, at + 256)).T for at in range(0, len(names), 256))
         matrix = GeneMatrix(layout.names, names, np.hstack([np.packbits(p, axis=1) for p in parts]))
     if repeated := repeats(matrix.genomes):
         raise InputError(f"{uri}: more than one genome is named {first_few(repeated)}")
-    return GeneMatrix(_told_apart(uri, matrix.genes), matrix.genomes, matrix.bits)
-
-
-def _told_apart(uri: str, genes: list[str]) -> list[str]:
-    if not (repeated := repeats(genes)):
-        return genes
-    logger.warning(
-        "%s: more than one gene is named %s. Each gets a number.", uri, first_few(repeated)
-    )
-    taken, seen, named = set(genes), Counter[str](), []
-    for gene in genes:
-        seen[gene] += 1
-        while seen[gene] > 1 and f"{gene} ({seen[gene]})" in taken:
-            seen[gene] += 1
-        named.append(f"{gene} ({seen[gene]})" if seen[gene] > 1 else gene)
-    return named
+    return GeneMatrix(told_apart(uri, "gene", matrix.genes), matrix.genomes, matrix.bits)
 
 
 @lru_cache(maxsize=4096)
@@ -97,10 +91,9 @@ def _meaning(cell: str) -> int:
     """0 or 1 for a count of copies, or else what is wrong with it as one."""
     if is_missing(text := cell.strip().lower()):
         return _MISSING
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
+    if not re.fullmatch(r"-?\d{1,9}([.,]\d*)?", text):
         return _WORDS.get(text, _OTHER)
+    number = float(text.replace(",", "."))
     return int(number > 0) if number >= 0 and number.is_integer() else _FRACTION
 
 
@@ -125,7 +118,9 @@ class _Layout:
             )
         self._header, self._start = start[at][1], start[at + 1 :]
         headings = [cell.strip() for cell in self._cells(*start[at])]
-        self._headings = [""] * (len(headings) == self._width - 1) + headings
+        # Or each row ends in a separator.
+        short = len(headings) == self._width - 1 and any(self._cells(*e)[-1] for e in self._start)
+        self._headings = [""] * short + headings
         self._width = len(self._headings)
         self._choose_columns([cells for cells in map(self._row, self._start) if cells])
 
@@ -147,6 +142,12 @@ class _Layout:
         worded = {place for place, its in kinds.items() if its[_OTHER] > its[0] + its[1]}
         self._listing = len(worded) > sum(its[1] > its[_OTHER] for its in kinds.values())
         if self._listing:  # No two genes have the same locus.
+            listed = [row[p] for row in rows for p in worded if _meaning(row[p]) == _OTHER]
+            if 4 * len(set(listed)) <= len(listed):
+                raise InputError(
+                    f"{self._uri}: {first_few(sorted(set(listed)))} are neither counts nor loci; "
+                    "write 0 for absent and 1 for present"
+                )
             worded = {p for p in worded if len(rows) > 2 and len({row[p] for row in rows}) == 1}
         remarks = [place for place in worded if self._headings[place] not in self.expected]
         if remarks:
@@ -206,7 +207,7 @@ class _Layout:
         """None for a comment, a note or the header again."""
         number, line = entry
         cells = self._cells(number, line)
-        if line == self._header or (len(cells) == 1 and (line.startswith("#") or " " in line)):
+        if line == self._header or (len(cells) == 1 and line.count(" ") > 2):
             return None
         if line.startswith("#") and not any(cells[1:]):
             return None

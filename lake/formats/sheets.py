@@ -5,13 +5,17 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import logging
 import re
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
+
+logger = logging.getLogger(__name__)
 
 MAX_BYTES = 200 * 10**6
 _SEPARATORS = ",\t;| "
@@ -140,6 +144,21 @@ def read_pairs(
                 f"other columns, head these two {first} and {second}"
             )
     return [(line, cells[0], "".join(cells[1:2])) for line, cells in rows]
+
+
+def told_apart(uri: str, kind: str, names: list[str]) -> list[str]:
+    if not (repeated := repeats(names)):
+        return names
+    logger.warning(
+        "%s: more than one %s is named %s. Each gets a number.", uri, kind, first_few(repeated)
+    )
+    taken, seen, named = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        named.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
+    return named
 
 
 def refuse_workbook(uri: str) -> None:

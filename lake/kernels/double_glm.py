@@ -2,7 +2,8 @@
 
 The mean is a regression on the logarithm of branch length, depth and being a tip. All share the
 Tweedie power. Length and depth are measured from a point that the trees have in common, so each
-intercept is the logarithm of the events to expect there.
+intercept is the logarithm of the events to expect there. Trees share their tips' level and not
+their roots', which an outgroup would move, so depths are lined up at the tips.
 """
 
 from __future__ import annotations
@@ -30,7 +31,10 @@ from lake.kernels.tweedie_regression import (
 )
 
 TERMS = ("rate", "tips", "length", "depth", "tip_length", "event_size", "dispersion")
-"""The columns of the design, and then the logarithms of an event's genes and of the dispersion."""
+"""The columns of the design, and then the logarithms of an event's genes and of the dispersion.
+
+The event is one on the pangenome's own typical branch, since that is where its dispersion holds.
+"""
 _NO_LENGTH = 0.05
 """A share of the median length, which is added to each so that a length of 0 has a logarithm."""
 _TRIAL_POWER = 1.5
@@ -56,7 +60,7 @@ class DoubleFit:
     """Those whose status is `ok`."""
     length: float | None = None
     depth: float | None = None
-    """The common point."""
+    """The common point. Its depth is how far back it is from the tips."""
 
 
 def double_fit(pangenomes: Sequence[Branches]) -> DoubleFit:
@@ -64,7 +68,7 @@ def double_fit(pangenomes: Sequence[Branches]) -> DoubleFit:
     fit, mean ** (2 - power) / dispersion. So the two steps need no alternating."""
     statuses = [
         fit(_designs([its])[0][0], its.events, _TRIAL_POWER).status
-        if its.length[~its.is_tip].any()
+        if its.length[~its.is_tip].any() and its.is_tip.any()
         else "no_internal_branches"
         for its in pangenomes
     ]
@@ -116,18 +120,21 @@ def likelihood_ratio(one: Lineage, other: Lineage, term: str) -> float:
 
     They differ: more events of the same size give a lower dispersion.
     """
-    pull = (one.mean.power - 1) * (term == "event_size")
+    share = (one.mean.power - 1) * (term == "event_size")
+    pulls = [share * its.design.mean(axis=0) for its in (one, other)]
     starts = [its.mean.coefficients for its in (one, other)]
     units = [np.sqrt(its.mean.dispersion / (its.design**2).sum(axis=0)) for its in (one, other)]
-    shared = np.mean([its.estimates[-1] + pull * its.mean.coefficients[0] for its in (one, other)])
+    shared = (one.estimates[-1] + other.estimates[-1] + np.vdot(pulls, starts)) / 2
 
     def cost(moves: Reals) -> tuple[float, Reals]:
         value, slopes = 0.0, np.zeros(len(moves))
         for side, its in enumerate((one, other)):
             own = slice(1 + side * len(starts[0]), 1 + (side + 1) * len(starts[0]))
             beta = starts[side] + units[side] * moves[own]
-            part, scores, slope = _likelihood(its, beta, shared + moves[0] / 10 - pull * beta[0])
-            scores[0] -= pull * slope
+            part, scores, slope = _likelihood(
+                its, beta, shared + moves[0] / 10 - pulls[side] @ beta
+            )
+            scores -= pulls[side] * slope
             value, slopes[own] = value - part, -scores * units[side]
             slopes[0] -= slope / 10
         return value, slopes
@@ -141,6 +148,10 @@ def likelihood_ratio(one: Lineage, other: Lineage, term: str) -> float:
 
 
 def _designs(pangenomes: Sequence[Branches]) -> tuple[list[Reals], float, float]:
+    pangenomes = [
+        its._replace(depth=its.depth - np.median((its.depth + its.length)[its.is_tip]))
+        for its in pangenomes
+    ]
     lengths = np.concatenate([its.length for its in pangenomes])
     offset = _NO_LENGTH * float(np.median(lengths[lengths > 0]))
     logged = [np.log(its.length + offset) for its in pangenomes]
@@ -159,7 +170,7 @@ def _designs(pangenomes: Sequence[Branches]) -> tuple[list[Reals], float, float]
         )
         for its, tree in zip(logged, pangenomes, strict=True)
     ]
-    return designs, math.exp(length) - offset, depth
+    return designs, math.exp(length) - offset, -depth
 
 
 def _common(values: Sequence[Reals]) -> float:
@@ -212,10 +223,11 @@ def _summary(design: Reals, y: Reals, power: float, beta: Reals, near: float) ->
             moves = row_influences(design, y, power, beta)
             summary[0, :size], summary[1, :size] = beta, (moves**2).sum(axis=0)
             summary[0, size], summary[0, size + 1] = (
-                near + (power - 1) * beta[0] + math.log(2 - power),
+                near + (power - 1) * linear.mean() + math.log(2 - power),
                 near,
             )
-            summary[1, size] = ((scores / information + (power - 1) * moves[:, 0]) ** 2).sum()
+            typical = ((moves * design.sum(axis=0)).sum(axis=1) + linear - linear.mean()) / len(y)
+            summary[1, size] = ((scores / information + (power - 1) * typical) ** 2).sum()
             summary[1, size + 1] = (scores**2).sum() / information**2
             break
     return summary

@@ -23,6 +23,8 @@ from lake.kernels.sequences import Reals
 
 REPORTED = ("rate", "tips", "length", "depth", "event_size", "dispersion")
 _SIZES = ("event_size", "dispersion")
+_MOST_UNLIKE = 3
+"""With branches that differ more times than this in events, the model misjudges their sizes."""
 RATIOS = ("rate", "tips", *_SIZES)
 """The terms whose differences are logarithms of ratios."""
 
@@ -50,6 +52,9 @@ def compare(first: Branches, second: Branches, replicates: int) -> tuple[list[Co
     if len(both.lineages) < 2:
         status = next(status for status in both.statuses if status != "ok")
         return [Contrast(term, status) for term in REPORTED], both
+    lengths = [its.length[~its.is_tip] for its in (first, second)]
+    if max(map(min, lengths)) > min(map(max, lengths)):
+        return [Contrast(term, "no_common_length") for term in REPORTED], both
     (one, other), rng = both.lineages, np.random.default_rng(0)
     sides = np.repeat([False, True], [len(one.events), len(other.events)])
     chance = np.abs(
@@ -57,7 +62,11 @@ def compare(first: Branches, second: Branches, replicates: int) -> tuple[list[Co
     )
     chance = chance[np.isfinite(chance).all(axis=1)]
 
+    typical = [np.mean(its.design @ its.mean.coefficients) for its in (one, other)]
+
     def contrast(term: str) -> Contrast:
+        if term in _SIZES and np.ptp(typical) > math.log(_MOST_UNLIKE):
+            return Contrast(term, "unlike_branches")
         place = TERMS.index(term)
         estimate = (other.estimates[place] - one.estimates[place]) * (-1 if swapped else 1)
         error = math.sqrt(one.variances[place] + other.variances[place])

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from lake.kernels.phylogeny import Tree
-from lake.plots.style import INK, colours, new_figure, plain
+from lake.plots.style import INK, add_legend, colours, new_figure, plain
 from lake.plots.tree_layout import INCHES_PER_TIP, draw_branches, figure_height
-
-_MOST_IN_LEGEND = 40
 
 
 def draw_tree(
@@ -43,9 +40,5 @@ def draw_tree(
                 bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0},
             )
     axes.set_title(plain(title))
-    if 0 < len(palette) <= _MOST_IN_LEGEND:
-        patches = [Patch(color=colour) for colour in palette.values()]
-        figure.legend(
-            patches, list(map(plain, palette)), loc="outside right upper", frameon=False, fontsize=8
-        )
+    add_legend(figure, palette)
     return figure

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from lake.kernels.sequences import Reals
-from lake.plots.style import GREY, INK, colours, new_figure, open_frame, plain
+from lake.plots.style import GREY, INK, add_legend, colours, new_figure, open_frame, plain
 
-_MOST_IN_LEGEND, _MANY_POINTS = 30, 5000
+_MANY_POINTS = 5000
 
 
 class Points(NamedTuple):
@@ -56,11 +55,7 @@ def draw_series(
         axes.set_ylim(limits)
     axes.set(xlabel=labels[0], ylabel=labels[1], title=title)
     open_frame(axes)
-    if len(palette) <= _MOST_IN_LEGEND:
-        patches = [Patch(color=colour) for colour in palette.values()]
-        figure.legend(
-            patches, list(map(plain, palette)), loc="outside right upper", frameon=False, fontsize=8
-        )
+    add_legend(figure, palette)
     return figure
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 # Paul Tol's muted scheme.
 _HUES = (
@@ -22,7 +23,7 @@ _HUES = (
     "#999933",
 )
 GREY, INK = "#dddddd", "#333333"
-_LONGEST_LABEL = 40
+_LONGEST_LABEL, _MOST_IN_LEGEND = 40, 40
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -48,6 +49,13 @@ def plain(text: str) -> str:
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[1 - _LONGEST_LABEL // 2 :]}"
     return text.replace("$", r"\$")
+
+
+def add_legend(figure: Figure, palette: Mapping[str, str]) -> None:
+    """Unless it would be too long to read."""
+    if 0 < len(palette) <= _MOST_IN_LEGEND:
+        patches, names = [Patch(color=its) for its in palette.values()], list(map(plain, palette))
+        figure.legend(patches, names, loc="outside right upper", frameon=False, fontsize=8)
 
 
 def open_frame(axes: Axes, *also: str) -> None:

@@ -40,7 +40,7 @@ _CONTRAST = (
     _real("se", "Its robust standard error"),
     *_INTERVAL,
     _real("length", "The branch length at which rates are compared"),
-    _real("depth", "The depth at which they are compared"),
+    _real("depth", "How far back from the tips they are compared"),
     _FEW,
 )
 _TERM = Column("term", TEXT, "`rate`, `tips`, `length`, `depth`, `event_size` or `dispersion`")

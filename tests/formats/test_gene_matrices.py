@@ -36,6 +36,9 @@ SAVED = {
     "comments": f"# Made today, by hand\n{RTAB}\n# The end\n",
     "remarks": RTAB.replace("\n", "\tchecked\n").replace("3\tchecked", "3\tremarks", 1),
     "reordered": ",001,b#2,Gene,c 3\n0,1,1,g1,1\n1,0,1,g2,0\n2,1,0,g3,0\n3,2,2,Total,1\n",
+    "letters": RTAB.replace("\t1", "\tY").replace("\t0\t", "\tN\t").replace("\t0\n", "\tN\n"),
+    "ragged": RTAB.replace("\n", "\t\n").replace("c 3\t", "c 3"),
+    "digits": "Gene,001,b#2,c 3\ng1,1_1_001,1_2_001,1_3_001\ng2,,1_2_002,.\ng3,1_1_002,,\n",
     "transposed": "genome,g1,g2,g3\n001,1,0,1\nb#2,1,1,0\nc 3,1,0,0\n",
     "roary": ROARY
     + f'"g1",{FACTS},"A_1","B_1\tB_2","C_1"\n"g2",{FACTS},"","B_3",""\n"g3",{FACTS},"A_2","",""\n',
@@ -74,6 +77,10 @@ def test_every_form_gives_the_same_matrix(tmp_path, form):
             for cell in ("NA", "", "0.5", "-1", "x")
         ),
         ("001,b#2,c 3\n1,1,1\n0,1,0\n", "no column of the genes' names"),
+        (
+            RTAB.replace("\t1", "\tja").replace("\t0\t", "\tnein\t").replace("\t0\n", "\tnein\n"),
+            "neither counts nor loci",
+        ),
         (RTAB[:-3], "line 4 has 3 cells and the header has 4"),
         (RTAB.replace("c 3", "001"), "more than one genome is named '001'"),
         (RTAB.replace("g2", ""), "line 3 has no name"),
@@ -105,6 +112,7 @@ def test_covariates_get_their_types_and_incomplete_rows_are_left_out(tmp_path):
         "b": {"invasive": False, "age": 2, "site": "gut"},
         "c": {"invasive": False, "age": 3, "site": "skin"},
     }
+    assert read_covariates(str(path), ["age"], "ab", ["age"])["a"] == {"age": "1,5"}
     with pytest.raises(InputError, match="each row has its own 'note'"):
         read_covariates(str(path), [], "abcd")
     with pytest.raises(InputError, match="has no column 'sex'"):

@@ -11,6 +11,7 @@ from lake.kernels.accessory_genome import accumulation, ordination
 from lake.kernels.double_glm import double_fit, likelihood_ratio
 from lake.kernels.gene_turnover import (
     TERMS,
+    Branches,
     TurnoverRules,
     design_of,
     regression,
@@ -49,6 +50,34 @@ def test_swapping_changes_only_the_sign_and_units_change_nothing(data):
         )
     days = by_term(*(its._replace(length=its.length * 365, depth=its.depth * 365) for its in pair))
     assert days["rate"].estimate == pytest.approx(there["rate"].estimate, abs=1e-6)
+
+
+def test_an_outgroup_is_no_difference_in_rate(data):
+    own = branches(data / "pangenomes", "ecoli_cladeC1")
+    stems = Branches(
+        np.array([20.0, 50]), np.zeros(2), np.array([False, True]), np.array([150.0, 200])
+    )
+    rooted = Branches(
+        *map(np.concatenate, zip(stems, own._replace(depth=own.depth + 20), strict=True))
+    )
+    assert np.exp(by_term(own, rooted)["rate"].estimate) == pytest.approx(1, abs=0.1)
+    far = own._replace(length=own.length + 1000)
+    assert by_term(own, far)["rate"].status == "no_common_length"
+
+
+def test_longer_branches_are_not_taken_for_larger_events():
+    rng = np.random.default_rng(12)
+
+    def drawn(scale):
+        length = rng.exponential(scale, 198)
+        sizes = [rng.geometric(1 / 3, rng.poisson(4 * its)).sum() for its in length]
+        return Branches(
+            length, rng.random(198) * scale, np.arange(198) % 2 == 0, np.array(sizes, float)
+        )
+
+    assert by_term(drawn(0.3), drawn(3))["event_size"].status == "unlike_branches"
+    found = [by_term(drawn(0.5), drawn(1))["event_size"] for _ in range(40)]
+    assert np.mean([(its.p_value or 1) < 0.05 for its in found]) <= 0.15
 
 
 def test_a_doubled_rate_is_found():
@@ -139,7 +168,9 @@ def test_the_likelihood_ratio_is_that_of_a_plain_search(term):
         for its, beta, logged in zip(
             pair, values[2:].reshape(2, 5), values[[0, 1 - tied]], strict=True
         ):
-            dispersion = np.exp(logged - (term == "event_size") * (power - 1) * beta[0])
+            dispersion = np.exp(
+                logged - (term == "event_size") * (power - 1) * np.mean(its.design @ beta)
+            )
             misfits = tweedie.misfit(its.events, np.exp(its.design @ beta), power)
             total += (
                 misfits / dispersion - tweedie.log_base(its.events, dispersion, power)[0]
