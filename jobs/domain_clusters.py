@@ -25,6 +25,7 @@ from lake.kernels import dendrograms
 from lake.kernels.domain_subsampling import SHARES, subsampling_trials
 from lake.kernels.sequences import Integers, Reals
 from lake.store.connection import explain, query
+from lake.store.domain_schemas import FOUND_SETS, GENOMES, LIBRARY_BLOCKS
 from lake.store.snapshots import Snapshot
 
 logger = logging.getLogger(__name__)
@@ -85,7 +86,12 @@ def choose(snapshot: Snapshot, library: str | None, where: str | None) -> Chosen
         )
     except duckdb.Error as error:
         raise InputError(explain(error)) from error
-    left_out = defaultdict(list)
+    left_out: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
+    if len(snapshot.read(LIBRARY_BLOCKS, library=library)):
+        searched = set(snapshot.read(FOUND_SETS, library=library)["genome"].to_pylist())
+        for record in snapshot.records(GENOMES):
+            if record["ordinal"] and record["genome"] not in searched:
+                left_out["it is not searched yet"].append(record)
     for row in rows:
         left_out[row["left_out"]].append(row)
     rows = left_out.pop(None, [])

@@ -3,8 +3,7 @@ CREATE VIEW domain_points AS
 SELECT
     genome, library, species, origin, mu, sigma, s.n_domains / length AS density,
     CASE
-        WHEN (f.n_families, f.n_domains) IS DISTINCT FROM (s.n_families, s.n_domains)
-            THEN 'it is not fitted yet'
+        WHEN f.digest IS DISTINCT FROM s.digest THEN 'it is not fitted yet'
         WHEN status != 'ok' THEN 'its fit has the status ' || status
         WHEN length IS NULL THEN 'it has no length'
     END AS left_out

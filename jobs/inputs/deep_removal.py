@@ -32,7 +32,7 @@ def without_cohorts(names: Collection[str], snapshot: Snapshot) -> list[Change]:
     tables = (SAMPLES, SOURCES, REMOVED_SAMPLES)
     known = {name for t in tables for name in snapshot.read(t)["cohort"].unique().to_pylist()}
     _refuse_unknown("the lake has no cohort", names, known)
-    return joined(_everything_of(snapshot, [{"cohort": name} for name in names]))
+    return joined(everything_of(snapshot, [{"cohort": name} for name in names]))
 
 
 def without_samples(names: Collection[str], cohort: str | None, snapshot: Snapshot) -> list[Change]:
@@ -45,7 +45,7 @@ def without_samples(names: Collection[str], cohort: str | None, snapshot: Snapsh
         profiles.filter(its).group_by(batch).aggregate([]) for its in (leaving, ~leaving)
     )
     emptied = left.join(staying, batch, join_type="left anti").select(batch).to_pylist()
-    changes = [*_everything_of(snapshot, keys), *_everything_of(snapshot, emptied)]
+    changes = [*everything_of(snapshot, keys), *everything_of(snapshot, emptied)]
     # Runs that were skipped because these samples had them are looked at again.
     followed = snapshot.records(SOURCES, cohort=cohort)
     changes += update(SOURCES, SOURCES.key, followed, (r | {"digest": None} for r in followed))
@@ -73,7 +73,7 @@ def without_references(names: Collection[str], snapshot: Snapshot) -> list[Chang
         taken, _ = share_out(snapshot, name, relatives_of(snapshot, record))
         heirs += [entry for entry in taken if entry[0]["reference"] not in names]
     keys = [{"reference": name} for name in names]
-    return joined([*_everything_of(snapshot, keys), *isolate_changes(heirs, [])])
+    return joined([*everything_of(snapshot, keys), *isolate_changes(heirs, [])])
 
 
 def without_named(table: Table, names: Collection[str], snapshot: Snapshot) -> list[Change]:
@@ -86,7 +86,7 @@ def without_named(table: Table, names: Collection[str], snapshot: Snapshot) -> l
         users = {r["comparison"] for r in snapshot.records(COMPARISONS) if r[column] in names}
         if users:
             raise InputError(f"comparison {first_few(sorted(users))} uses it; remove that first")
-    return joined(_everything_of(snapshot, [{column: name} for name in names]))
+    return joined(everything_of(snapshot, [{column: name} for name in names]))
 
 
 def without_libraries(names: Collection[str], snapshot: Snapshot) -> list[Change]:
@@ -94,7 +94,7 @@ def without_libraries(names: Collection[str], snapshot: Snapshot) -> list[Change
         n for t in (GIVEN_SETS, LIBRARY_BLOCKS) for n in snapshot.read(t)["library"].to_pylist()
     }
     _refuse_unknown("the lake has no library", names, known)
-    return joined(_everything_of(snapshot, [{"library": name} for name in names]))
+    return joined(everything_of(snapshot, [{"library": name} for name in names]))
 
 
 def without_genomes(names: Collection[str], snapshot: Snapshot) -> list[Change]:
@@ -104,7 +104,7 @@ def without_genomes(names: Collection[str], snapshot: Snapshot) -> list[Change]:
         "the lake has no genome", names, set(snapshot.read(GENOMES)["genome"].to_pylist())
     )
     tables = (GENOMES, GIVEN_SETS, GIVEN_COUNTS, *GENE.tables, *DOMAIN.tables, *FIT.tables)
-    return joined(_everything_of(snapshot, [{"genome": name} for name in names], tables))
+    return joined(everything_of(snapshot, [{"genome": name} for name in names], tables))
 
 
 def without_sources(names: Collection[str], cohort: str | None, snapshot: Snapshot) -> list[Change]:
@@ -139,7 +139,7 @@ def _refuse_unknown(fault: str, names: Iterable[str], known: Collection[str]) ->
         )
 
 
-def _everything_of(
+def everything_of(
     snapshot: Snapshot, keys: Sequence[Key], tables: Collection[Table] = TABLES.values()
 ) -> list[Change]:
     """Each row, unit and failure with one of these keys, in whichever table has their columns."""

@@ -16,9 +16,13 @@ import pyarrow.compute as pc
 from lake.errors import InputError, first_few
 from lake.formats.genome_files import Counted, Described, Sequences, read_genome_file
 from lake.jobs.domain_sets import count_rows, summaries
+from lake.jobs.inputs.deep_removal import everything_of
 from lake.jobs.inputs.groups import own_isolates
 from lake.jobs.inputs.names import check_name, known_reference
-from lake.store.commits import Change, commit, update
+from lake.jobs.stages.domain_fits import FIT
+from lake.jobs.stages.domain_search import DOMAIN, SEARCH
+from lake.jobs.stages.proteins import GENE
+from lake.store.commits import Change, commit, joined, update
 from lake.store.domain_schemas import GENOMES, GIVEN_COUNTS, GIVEN_SETS, LIBRARY_BLOCKS
 from lake.store.location import object_digest
 from lake.store.snapshots import Derived, Snapshot, Store
@@ -135,7 +139,10 @@ class _Given:
         self._allow(
             "other profiles", [key["library"] for its in library_changes for key in its.remove]
         )
-        changes = [*library_changes, *self._genome_changes(snapshot)]
+        # What was found with other profiles must never stand beside what is found with these.
+        replaced = [key for its in library_changes for key in its.remove]
+        outdated = everything_of(snapshot, replaced, (*SEARCH.tables, *DOMAIN.tables, *FIT.tables))
+        changes = [*library_changes, *outdated, *self._genome_changes(snapshot)]
         if new:
             gone = [
                 {"genome": genome, "library": its}
@@ -156,7 +163,7 @@ class _Given:
                 Change(GIVEN_SETS, gone, GIVEN_SETS.from_records(map(self._sets.__getitem__, new)))
             )
             changes.append(Change(GIVEN_COUNTS, gone, pa.concat_tables(counts)))
-        return changes
+        return joined(changes)
 
     def _genome_changes(self, snapshot: Snapshot) -> list[Change]:
         stored = {record["genome"]: record for record in snapshot.records(GENOMES)}
@@ -174,7 +181,9 @@ class _Given:
                 if old["assembly"] and "proteins" not in given:
                     row["proteins"] = None
         self._allow("another sequence", others)
-        return update(GENOMES, GENOMES.key, stored.values(), rows)
+        keys = [{"genome": genome} for genome in others]
+        outdated = everything_of(snapshot, keys, (*GENE.tables, *DOMAIN.tables, *FIT.tables))
+        return [*update(GENOMES, GENOMES.key, stored.values(), rows), *outdated]
 
     def _allow(self, what: str, names: Sequence[str]) -> None:
         if names and not self._request.replace:
@@ -196,11 +205,19 @@ class _Given:
                     "subset of it need their own --library.",
                     *(others, library),
                 )
+            else:
+                logger.info("Their counts are of library %r.", library)
         if self._blocks:
             profiles = sum(block["n_profiles"] for block in self._blocks)
             logger.info("Library %r has %s profiles.", self._blocks[0]["library"], f"{profiles:,}")
         elif any(r["ordinal"] for r in records) and not len(after.read(LIBRARY_BLOCKS)):
             logger.warning("To find their domains, give a library such as Pfam-A.hmm with --hmms.")
+        having = {
+            *after.read(GIVEN_SETS)["genome"].to_pylist(),
+            *(r["genome"] for r in records if r["ordinal"]),
+        }
+        if bare := [genome for genome in self._genomes if genome not in having]:
+            logger.warning("The lake has no domains or sequence for %s yet.", first_few(bare))
         if empty := [genome for (genome, _), row in self._sets.items() if not row["n_domains"]]:
             logger.warning("No domain is listed for %s.", first_few(empty))
         counted = {genome for genome, _ in self._sets}

@@ -21,15 +21,16 @@ def plan(state: LakeState) -> Iterator[Unit]:
     for record in itertools.chain(state.records(GIVEN_SETS), state.records(FOUND_SETS)):
         unseen.discard(DOMAIN.unit_name(record))
         yield Unit(
-            {name: record[name] for name in FIT.key}, {n: record[n] for n in ("copies", "families")}
+            {name: record[name] for name in FIT.key},
+            {n: record[n] for n in ("copies", "families", "digest")},
         )
     yield from (Unit(DOMAIN.unit_key(name), {}) for name in unseen)
 
 
 def run(task: Task) -> Output:
     copies, families = (np.array(task.unit.inputs[name], float) for name in ("copies", "families"))
-    sizes = {"n_families": int(families.sum()), "n_domains": int(copies @ families)}
-    rows = [its._asdict() | sizes for its in fit_models(Spectrum(copies, families))]
+    digest = {"digest": task.unit.inputs["digest"]}
+    rows = [its._asdict() | digest for its in fit_models(Spectrum(copies, families))]
     return {DOMAIN_FITS.name: [pa.Table.from_pylist(rows, DOMAIN_FITS.project(rows[0]))]}
 
 

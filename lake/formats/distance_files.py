@@ -10,7 +10,7 @@ import numpy as np
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
-from lake.formats.grids import Grid, is_number
+from lake.formats.grids import Block, Grid, is_number
 from lake.formats.trees import parse_tree, read_tree_text
 from lake.kernels.dendrograms import path_lengths
 from lake.kernels.phylogeny import prune
@@ -26,14 +26,17 @@ def read_distances(uri: str, wanted: Collection[str]) -> tuple[list[str], Reals]
         if not np.isfinite(tree.length[1:]).all():
             raise InputError(f"{uri}: some of its branches have no length")
         return tree.tip_names, path_lengths(replace(tree, length=tree.length.clip(0)))
-    names, matrix = _phylip(uri) if first.isdecimal() else _table(uri, first)
+    names, matrix = _phylip(uri) if first.isdecimal() else _table(uri, first, wanted)
     if repeated := repeats(names):
         raise InputError(f"{uri}: lists {first_few(repeated)} more than once")
     shared = _shared(uri, names, wanted)
     kept = [place for place, name in enumerate(names) if name in shared]
     names, matrix = [names[place] for place in kept], matrix[np.ix_(kept, kept)]
-    if (np.diagonal(matrix) > 0).any():
-        raise InputError(f"{uri}: a genome is not at 0 from itself; are these similarities?")
+    matrix[matrix < 0] = np.nan  # PHYLIP's mark of a distance that it could not estimate.
+    listed = matrix[matrix > 0]
+    like_ani = len(listed) and 70 <= listed.min() <= listed.max() <= 100 and (listed % 1).any()
+    if like_ani or (np.diagonal(matrix) > 0).any():
+        raise InputError(f"{uri}: these look like similarities; give distances, such as 100 - ANI")
     # One triangle may be empty, and the two may differ.
     both = (matrix > 0) & (matrix.T > 0)
     matrix = np.where(both, (matrix + matrix.T) / 2, np.fmax(matrix, matrix.T))
@@ -63,32 +66,37 @@ def _phylip(uri: str) -> tuple[list[str], Reals]:
     return [row[0] for row in rows], matrix
 
 
-def _table(uri: str, first: str) -> tuple[list[str], Reals]:
-    grid = Grid(uri, sources.read_lines(uri))
-    if not 3 <= len(grid.headings) <= 9 or {*grid.headings[1:]} <= {*grid.first.column(0)}:
-        places = range(1, len(grid.headings))
+def _table(uri: str, first: str, wanted: Collection[str]) -> tuple[list[str], Reals]:
+    grid = Grid(uri, sources.read_lines(uri), advice="")
+    if len(grid.headings) < 3 or sum(name in wanted for name in grid.headings[1:]) > 1:
+        places = [place for place, name in enumerate(grid.headings) if place and name in wanted]
+        names = [grid.headings[place] for place in places]
         rows = {
-            n: row
-            for b in grid.blocks()
-            for n, row in zip(b.column(0), b.numbers(places).toarray(), strict=True)
+            name: row
+            for block in grid.blocks()
+            for name, row in zip(block.column(0), _numbers(block, places), strict=True)
         }
-        if rows.keys() != set(grid.headings[1:]):
-            raise InputError(f"{uri}: its rows and its columns are not the same genomes")
-        return grid.headings[1:], np.array([rows[name] for name in grid.headings[1:]])
+        if lacking := [name for name in names if name not in rows]:
+            raise InputError(f"{uri}: has a column and no row for {first_few(lacking)}")
+        return names, np.array([rows[name] for name in names])
     if is_number(grid.headings[2]):  # Pairs need no header.
-        grid = Grid(uri, itertools.chain([first], (f" {line}" for line in sources.read_lines(uri))))
-    numbers: dict[str, int] = {}
-    pairs = [
-        (
-            *(
-                [numbers.setdefault(name, len(numbers)) for name in b.column(side)]
-                for side in (0, 1)
-            ),
-            b.numbers([2]).toarray()[:, 0],
-        )
-        for b in grid.blocks()
-    ]
-    matrix = np.full((len(numbers), len(numbers)), np.nan)
-    for ones, others, values in pairs:
-        matrix[ones, others] = values
-    return list(numbers), matrix
+        lines = (f" {line}" for line in sources.read_lines(uri))
+        grid = Grid(uri, itertools.chain([first], lines), advice="")
+    names = sorted(wanted)
+    numbers, matrix = {name: n for n, name in enumerate(names)}, np.full((len(names),) * 2, np.nan)
+    for block in grid.blocks():
+        pairs = zip(block.column(0), block.column(1), _numbers(block, [2])[:, 0], strict=True)
+        for one, other, value in pairs:
+            if one in numbers and other in numbers:
+                matrix[numbers[one], numbers[other]] = value
+    seen = np.flatnonzero(~(np.isnan(matrix).all(axis=0) & np.isnan(matrix).all(axis=1)))
+    return [names[n] for n in seen] or grid.first.column(0)[:2], matrix[np.ix_(seen, seen)]
+
+
+def _numbers(block: Block, places: list[int]) -> Reals:
+    """With NaN for a missing value."""
+    values = block.numbers(places, warn=False).toarray().astype(float)
+    for column, place in enumerate(places):
+        if not values[:, column].all():
+            values[[not is_number(cell) for cell in block.column(place)], column] = np.nan
+    return np.asarray(values)

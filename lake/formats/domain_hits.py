@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 PFAM = "Pfam"
 _ACCESSION = re.compile(r"(?:pfam:)?(PF|pfam|TIGR|NF|IPR|SM|SSF|PTHR|COG|K)(\d{4,7})(\.\d+)?", re.I)
 _LOOSEST_E_VALUE = 1e-5
-_THRESHOLD = re.compile(r"\s(--cut_\w+|--dom[ET]|-[ET])")
+_THRESHOLD = re.compile(r"\s(--cut_\w+|--dom[ET])")
+"""-E and -T choose proteins, and let in all their domains up to an E-value of 10."""
 _PFAM_SCAN = re.compile(
     r"\S+?([\s,;]+\d+){4}[\s,;]+(\S+?)[\s,;]+\S+?[\s,;]+[A-Za-z_-]+([\s,;]+\d+){3}[\s,;]"
 )
@@ -139,10 +140,12 @@ def _read_hmmer(uri: str, lines: Lines, _: str) -> Hits:
     loose = "Option settings" in facts and not _THRESHOLD.search(facts["Option settings"])
     if loose:
         logger.warning(
-            "%s was made without a threshold, so only E-values up to %g count.",
+            "%s was made without a threshold for domains, so only E-values up to %g count.",
             uri,
             _LOOSEST_E_VALUE,
         )
+    elif "Option settings" not in facts and any(len(r) == 22 and r[13][0] == "-" for r in rows):
+        logger.warning("%s has domains with negative scores. Was it made with --cut_ga?", uri)
     counts = Counter[str]()
     for row, pair in zip(rows, sides, strict=True):
         name, accession = pair[program == "hmmsearch"]
@@ -151,7 +154,7 @@ def _read_hmmer(uri: str, lines: Lines, _: str) -> Hits:
                 1 if len(row) == 22 else int(row[17])
             )
     profiles = facts.get("Query file" if program == "hmmsearch" else "Target file", "")
-    library = re.sub(r".*/|\.hmm.*", "", profiles)
+    library = re.sub(r"^-$|^/dev/.*|.*/|\.hmm.*", "", profiles)
     return Hits("HMMER", PFAM if library == "Pfam-A" else library or None, +counts)
 
 

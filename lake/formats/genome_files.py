@@ -21,7 +21,8 @@ from lake.formats.sheets import Row, plain_heading, read_sheet, refuse_workbook
 RANKS = ("domain", "phylum", "class", "order", "family", "genus", "species")
 _ENDING = re.compile(
     r"(\.(tsv|csv|txt|out|dat|tbl|faa|pep|aa|fasta|fas|fa|fna|fsa|fsa_nt|mfa|seq)"
-    r"|[._](interproscan|iprscan|hmmsearch|hmmscan|(dom)?tblout|domtbl|pfam_?scan|pfam_hits|pfam))+$",
+    r"|[._](interproscan|iprscan|hmmsearch|hmmscan|(dom)?tblout|domtbl|pfam_?scan|pfam_hits|pfam)"
+    r"|_genomic|_protein)+$",
     re.I,
 )
 _FILES = {
@@ -93,7 +94,7 @@ def read_genome_file(
         yield _counted(
             uri, hits.origin, hits.library, DomainCounts([genome], list(hits.counts), counts)
         )
-    elif table := read_domain_table(Grid(uri, sources.read_lines(uri)), genome):
+    elif table := read_domain_table(Grid(uri, sources.read_lines(uri), advice=""), genome):
         if name and len(table.genomes) > 1:
             raise InputError(f"{uri}: has {len(table.genomes)} genomes, and its row is of {name!r}")
         yield _counted(uri, "table", None, replace(table, genomes=[name]) if name else table)
@@ -111,6 +112,8 @@ def _counted(uri: str, origin: str, library: str | None, table: DomainCounts) ->
 
 def _sequences(uri: str, start: str) -> tuple[str, bytes]:
     if not re.search("[EFILPQ]", start, re.I):
+        if re.search(r"\.ffn\b|_from_genomic", sources.file_name(uri), re.I):
+            raise InputError(f"{uri}: holds genes; give the assembly, or the proteins")
         return "assembly", fasta.format_fasta(fasta.read_fasta(uri))
     text = "\n".join(sources.read_text(uri, fasta.MAX_BYTES).strip().splitlines())
     proteins = [(name, its.strip(b"*")) for name, its in fasta.parse_fasta(text.encode())]
@@ -128,6 +131,7 @@ def _sheet(uri: str, analysis: str) -> Iterator[Counted | Sequences | Described]
             f"{uri}: has more than one row for {first_few(repeated)}. A sheet has one a genome, "
             "and a table of counts has the columns genome, domain and count"
         )
+    rows = [row for row in rows if row.fields["genome"].lower() != "total"]
     lengths = _lengths(uri, rows)
     for row in rows:
         if not (name := row.fields["genome"]):
@@ -139,11 +143,10 @@ def _sheet(uri: str, analysis: str) -> Iterator[Counted | Sequences | Described]
         }
         yield Described(uri, name, lengths.get(row.fields["length"]), labels)
         # A column such as `proteins` may hold a number, and `assembly` may be the genome's name.
-        cells = (row.fields[role] for role in _FILES)
-        for cell in (
-            c for c in cells if c != name and not is_missing(c) and re.search(r"\.[A-Za-z]", c)
-        ):
-            yield from read_genome_file(sources.beside(uri, cell), analysis, name)
+        for role in _FILES:
+            is_path = role == "file" or re.search(r"\.[A-Za-z]|/", row.fields[role])
+            if is_path and not is_missing(cell := row.fields[role]):
+                yield from read_genome_file(sources.beside(uri, cell), analysis, name)
 
 
 def _lengths(uri: str, rows: list[Row]) -> dict[str, int]:

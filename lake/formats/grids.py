@@ -45,7 +45,7 @@ class Block:
     def first_row(self) -> list[str]:
         return [cell.strip() for cell in self._cells[: len(self._grid.headings)].to_pylist()]
 
-    def numbers(self, places: Sequence[int]) -> sparse.csr_array:
+    def numbers(self, places: Sequence[int], warn: bool = True) -> sparse.csr_array:
         """[rows, places] A missing value is 0. Anything else must be a number, and not negative."""
         width = len(self._grid.headings)
         columns = np.full(width, -1)
@@ -70,14 +70,14 @@ class Block:
             texts = [text.strip().removesuffix("%").strip() for text in spellings.to_pylist()]
             for number, text in enumerate(texts):
                 if text[:1] == "#" or not (is_missing(text) or text == "-" or is_number(text)):
-                    raise refusal(number, ", which is no number. --ignore skips a column") from None
+                    raise refusal(number, f", which is no number{self._grid.advice}") from None
             typed = type_column("", [text for text in texts if is_number(text)])
             if typed.values and typed.type not in ("BIGINT", "DOUBLE"):
                 cause = typed.doubt or "its numbers are spelt in several ways"
                 raise InputError(f"{self._grid.uri}: {cause}; write numbers as 1234.5") from None
             values = np.array([float(typed.values.get(text, "nan")) for text in texts])
         missing = np.isnan(values)
-        if missing.any() and pc.any(zeros).as_py() and self is self._grid.first:
+        if warn and missing.any() and pc.any(zeros).as_py() and self is self._grid.first:
             logger.warning("%s", refusal(int(missing.argmax()), ". Missing values count as 0."))
         values = np.where(missing, 0, values)
         if (values < 0).any():
@@ -104,8 +104,10 @@ class Grid:
     One sample's list of taxa and their numbers needs no header.
     """
 
-    def __init__(self, uri: str, lines: Iterable[str]) -> None:
-        self.uri = uri
+    def __init__(
+        self, uri: str, lines: Iterable[str], advice: str = ". --ignore skips a column"
+    ) -> None:
+        self.uri, self.advice = uri, advice
         numbered = ((n, line) for n, line in enumerate(lines, 1) if line.strip(_SEPARATORS + '"'))
         start, size = [], 0
         for number, line in numbered:

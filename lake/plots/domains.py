@@ -15,7 +15,7 @@ from lake.plots.style import GREY, add_legend, colours, new_figure, open_frame, 
 from lake.plots.tree_layout import draw_branches, figure_height
 
 _MOST_GROUPS, _MOST_NAMED, _UNLABELLED = 18, 200, "#999999"
-_HEIGHT = "Half of Ward's distance"
+_HEIGHT = "From the root, in half of Ward's distance"
 
 
 def draw_preston(observed: Reals, expected: Mapping[str, Reals], title: str) -> Figure:

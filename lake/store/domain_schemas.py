@@ -138,8 +138,7 @@ DOMAIN_FITS = Table(
         *_estimate("size", "The negative binomial's dispersion"),
         *_estimate("q", "The ratio by which its, or the log-series', tail falls"),
         *_estimate("alpha", "Fisher's, of the log-series"),
-        Column("n_families", INT, "Families that were fitted"),
-        Column("n_domains", LONG, "Their hits"),
+        Column("digest", TEXT, "Of the counts that were fitted"),
     ),
     key=("genome", "library", "model"),
 )

@@ -43,6 +43,15 @@ SAVED = {
     "g.tsv": "domain\tcount\nPF00001.2\t1\nPF00001.3\t1\nPF00002\t1\n",
     "hits.csv": "assembly_accession,protein_id,query_id\ng,p,PF00001\ng,q,PF00001\ng,q,PF00002\n",
     "wide.csv": "Counts;;;\n;PF00001;PF00002;PF00003\ng;2,0;1,0;0\nTotal;2;1;0\n",
+    "pandas.csv": ",name,pfam,length,g\n0,one,PF00001,200,2\n1,two,PF00002,350,1\n",
+    "organisms.csv": "organism,gene,pfam,start\ng,1,PF00001,5\ng,2,-,\n"
+    "g,3,PF00001,7\ng,3,PF00002,90\n",
+    "g_protein.csv": "pfam,start,end\nPF00001,1,9\nPF00001,20,29\nPF00002,1,9\n",
+    "last.csv": "PF00001,PF00002,genome\n2,1,g\n",
+    "g.txt": SEARCH
+    + "\n"
+    + HIT.format("p", "-", "n", "PF00009.1", "4500")
+    + FOOTER.format("Pfam-A", "-E 1e-5"),
     "turned.tsv": "Pfam\tname\tg\nPF00001\tone\t2\nPF00002\ttwo\t1\n",
 }
 
@@ -114,6 +123,10 @@ def test_a_real_wide_table(data):
         ("genome,PF00001,PF00002\ng,1,2\ng,3,4\n", "lists 'g' more than once"),
         ("genome,length\ng,4.6\nh,2.1\n", "'2.1' is no genome's length"),
         (">p\nMKLF?\n", "has '\\?', which is no amino acid"),
+        ("genome,pfam,num_hits\ng,PF00001,30\ng,PF00002,5\n", "numbers under 'num_hits'"),
+        ("PF00001\t30\nPF00002\t5\nPF00003\t5\n", "has no header"),
+        ("  30 PF00001\n   5 PF00002\n   5 PF00003\n", "has no header"),
+        ("protein,pfam\np,PF00001\nq,PF00001\nr,PF00002;PF00003\n", "lists several domains"),
         ("", "is empty"),
     ],
 )
@@ -162,6 +175,9 @@ def test_every_form_gives_the_same_distances(tmp_path, text):
     ("text", "message"),
     [
         ("b a 2\nc a 4\n", "no distance between 'b', 'c'"),
+        (",a,b,c\na,0,2,NA\nb,2,0,4\nc,NA,4,0\n", "no distance between 'a', 'c'"),
+        ("3\na\nb 2\nc -1 4\n", "no distance between 'a', 'c'"),
+        ("b a 99.9\nc a 80.1\nc b 80.2\n", "similarities"),
         (",a,b,c\na,100,9,8\nb,9,100,7\nc,8,7,100\n", "similarities"),
     ],
 )

@@ -235,6 +235,10 @@ def test_real_genomes_are_searched_once_for_each_distinct_protein(data, schedule
     assert rows(opened, COUNTS.format("small")) == expected + copied
     assert opened.verify().faults == []
 
+    write_profiles(library, proteins[first], 50.0)
+    opened.add_genomes(hmms=library, replace=True)
+    assert rows(opened, "select distinct library from domain_points") == [("plain",)]
+    assert opened.verify().faults == []
     with pytest.raises(InputError, match="both given and searched"):
         opened.add_genomes(hmms=library, library="plain")
     write_profiles(library, proteins[first], None)
