@@ -51,7 +51,8 @@ def test_new_barcodes_recall_from_pileups_when_the_reads_are_gone(
     assert rows(opened, changes) == snapshots
 
     opened.add_reference("sp", assemblies=species.assemblies("c"))
-    assert [s.stale for s in opened.status().stages] == [0, 1, 1, 1, 0, 1, 0, 0]
+    stale = {s.stage: s.stale for s in opened.status().stages if s.stale}
+    assert stale == dict.fromkeys(FROM_ISOLATES, 1)
     result = opened.refresh(scheduler=scheduler)
     assert (result.done, result.failed) == ({"isolate": 4} | dict.fromkeys(FROM_ISOLATES, 1), {})
     after = clade_members(opened)

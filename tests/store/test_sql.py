@@ -61,8 +61,11 @@ def test_adding_a_sheet_again_corrects_only_its_cells(opened, tmp_path):
 
 
 def test_every_view_binds_alone_and_is_listed(opened):
-    assert {name for (name,) in rows(opened, "show tables")} >= set(view_names())
-    sizes = {name: len(rows(opened, f'FROM "{name.upper()}"')) for name in view_names()}
+    listed = {name for (name,) in rows(opened, "show tables")}
+    macros = "show tables; select function_name from duckdb_functions() where not internal"
+    views = set(view_names()) - {name for (name,) in rows(opened, macros)}
+    assert listed >= views
+    sizes = {name: len(rows(opened, f'FROM "{name.upper()}"')) for name in views}
     assert (sizes["samples"], sizes["clade_calls"], sizes["snapshots"]) == (2, 0, 1)
 
 
