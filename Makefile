@@ -38,3 +38,4 @@ benchmark: install
 	$(RUN) python -m benchmarks.operations
 	$(RUN) python -m benchmarks.gain_loss
 	$(RUN) python -m benchmarks.domains
+	$(RUN) python -m benchmarks.associations

@@ -21,7 +21,7 @@ from lake.kernels.clade_markers import CladeRules
 from lake.kernels.community_types import TypeRules
 from lake.kernels.core_sites import CoreRules
 from lake.kernels.gene_turnover import FEW_GENOMES, TurnoverRules
-from lake.kernels.ranges import Folder
+from lake.kernels.ranges import Folder, Share
 from lake.kernels.read_calls import ReadCallRules
 from lake.kernels.zero_inflated import PublishedRules
 
@@ -39,6 +39,14 @@ class CladeFits:
     min_clade_genomes: Annotated[int, (3, math.inf)] = FEW_GENOMES
 
 
+@dataclass(frozen=True)
+class FeatureRules:
+    """No stage takes these. sql/features.sql reads them, and has the same defaults."""
+
+    min_depth: float = 3
+    min_abundance: Share = 0.01
+
+
 _SECTIONS: dict[type, str] = {
     ReadRules: "reads",
     BaseCallRules: "assemblies",
@@ -53,6 +61,7 @@ _SECTIONS: dict[type, str] = {
     AncestryRules: "gain_loss",
     TurnoverRules: "gain_loss",
     CladeFits: "gain_loss",
+    FeatureRules: "features",
 }
 _FIELDS = {
     f"{section}.{field.name}": (kind, field)
@@ -60,7 +69,7 @@ _FIELDS = {
     for field in fields(kind)
 }
 DEFAULTS: dict[str, Any] = {name: field.default for name, (_, field) in _FIELDS.items()}
-LAKE_WIDE = ("reads.", "profiles.", "types.", "gain_loss.")
+LAKE_WIDE = ("reads.", "profiles.", "types.", "gain_loss.", "features.min_abundance")
 """All references share one pass over a sample's reads, and the others need no reference."""
 
 

@@ -1,4 +1,4 @@
--- Each genome's three measures. One with a reason to be left out has no distances.
+-- Each genome's mu, sigma and density of domains. One with a reason to be left out has no distances.
 CREATE VIEW domain_points AS
 SELECT
     genome, library, species, origin, mu, sigma, s.n_domains / length AS density,
@@ -11,7 +11,7 @@ FROM domain_sets AS s
 JOIN genomes USING (genome)
 LEFT JOIN (FROM domain_fits WHERE model = 'poisson_lognormal') AS f USING (genome, library);
 
--- A measure that does not vary adds no distance.
+-- Internal: a measure that does not vary adds no distance.
 CREATE MACRO standard_score(value, mean, deviation, lowest, highest) AS
 if(lowest = highest, 0, (value - mean) / deviation);
 
@@ -31,13 +31,14 @@ FROM domain_points
 WHERE left_out IS NULL AND genome IN (SELECT chosen.genome FROM query_table(among) AS chosen)
 WINDOW own AS (PARTITION BY library);
 
--- Every ordered pair.
+-- The RSA distance of every ordered pair of genomes.
 CREATE MACRO domain_distances(among := 'genomes') AS TABLE
 WITH space AS MATERIALIZED (FROM domain_space(among := among))
 SELECT library, a.genome, b.genome AS other, array_distance(a.point, b.point) AS distance
 FROM space AS a JOIN space AS b USING (library)
 WHERE a.genome != b.genome;
 
+-- (k := 1): each genome's nearest, by the RSA distance.
 CREATE MACRO domain_neighbours(k := 1, among := 'genomes') AS TABLE
 SELECT library, genome, nearest.other, nearest.distance, rank
 FROM (

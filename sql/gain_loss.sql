@@ -1,3 +1,4 @@
+-- Internal: those whose results are stale.
 CREATE VIEW failed_pangenomes AS
 SELECT DISTINCT url_decode(split_part(unit, '/', 1)) AS pangenome
 FROM failures WHERE stage IN ('ancestry', 'branch', 'rate');

@@ -16,6 +16,7 @@ JOIN (
 ) AS r USING (reference)
 WINDOW sample AS (PARTITION BY v.cohort, v.sample_id, r.reference_group);
 
+-- Each clade's share of its reference's whole group.
 CREATE VIEW group_calls AS
 SELECT
     cohort, sample_id, g.reference_group, reference, c.clade, c.label, c.status, c.abundance,

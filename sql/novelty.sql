@@ -1,4 +1,4 @@
--- The paper's high-confidence estimates: an interval narrower than 0.2, whatever the status.
+-- Confident divergences, as in the paper: an interval narrower than 0.2, whatever the status.
 CREATE VIEW clade_divergences AS
 SELECT
     cohort, sample_id, s.subject, reference, c.clade, c.label, c.status,

@@ -1,3 +1,4 @@
+-- Internal: those whose results are stale.
 CREATE VIEW failed_comparisons AS
 SELECT DISTINCT url_decode(split_part(unit, '/', 1)) AS comparison
 FROM failures WHERE stage IN ('pair', 'covariate');

@@ -6,6 +6,7 @@ from pathlib import Path
 import lake
 from lake.jobs.settings import DEFAULTS
 from lake.store.reference import table_reference
+from tests.cookbook import recipes
 from tests.small_species import rows
 
 ROOT = Path(__file__).parents[1]
@@ -28,8 +29,10 @@ def test_the_demo_finds_its_truth_and_its_queries_run(strainlake, tmp_path):
     opened = lake.open(tmp_path / "strainlake-demo")
     commands = re.findall(r"^  strainlake .* sql .*", process.stdout, re.M)
     association, *others = (rows(opened, shlex.split(command)[-1]) for command in commands)
-    carriers = {(cohort, condition): n for cohort, condition, _, n in association}
-    assert all(carriers[c, "case"] >= carriers[c, "control"] + 4 for c in ("north", "south"))
+    (clade, subjects, odds_ratio, _, q_value), *_ = association
+    assert f"carries gamma (clade {clade})" in process.stdout
+    assert (subjects, odds_ratio > 5, q_value < 0.01) == (40, True, True)
+    others += (rows(opened, recipe) for recipe in recipes("PHLAME", opened, strainlake))
     assert others
     assert all(others)
     examples = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/queries.md").read_text(), re.S)

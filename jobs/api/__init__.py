@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from lake.errors import InputError
+from lake.jobs.api.associations import Associations
 from lake.jobs.api.communities import Communities
 from lake.jobs.api.domains import Domains
 from lake.jobs.api.handle import File, listed, uri_of, uris_of
@@ -26,9 +27,11 @@ if TYPE_CHECKING:
 
     from lake.jobs.engine.runner import RefreshResult
     from lake.jobs.status import StageStatus, Status
+    from lake.store.connection import Session
+    from lake.store.snapshots import Snapshot
 
 
-class Lake(Communities, Domains, Pangenomes, Upkeep):
+class Lake(Associations, Communities, Domains, Pangenomes, Upkeep):
     """A lake in a folder or under an ``s3://`` prefix. Every call sees its newest snapshot.
 
     Refused input raises `lake.InputError` and changes nothing.
@@ -120,8 +123,8 @@ class Lake(Communities, Domains, Pangenomes, Upkeep):
     ) -> None:
         """Take out what was added.
 
-        `kind` is a `sample`, `cohort`, `reference`, `pangenome`, `comparison`, `genome` or
-        `library`, which goes with all that was derived from it; a `source`, whose samples stay; an
+        `kind` is a `sample`, `cohort`, `reference`, `pangenome`, `comparison`, `genome`, `library`
+        or `model`, which goes with all that was derived from it; a `source`, whose samples stay; an
         archive's `run`; an `isolate`, a `level` or a clade's `label`, of a `reference`;
         `centroids`; a `synonym`; or a `cohort`'s `profiles`, by their source.
         """
@@ -222,11 +225,20 @@ class Lake(Communities, Domains, Pangenomes, Upkeep):
 
         `as_of` is the number of an earlier refresh in the view `runs`, or a time.
         """
-        from lake.jobs.run_log import snapshot_after
         from lake.store import connection
 
-        newest = self._snapshot()
-        return connection.query(newest if as_of is None else snapshot_after(newest, as_of), query)
+        return connection.query(self._as_of(as_of), query)
+
+    def session(self, *, as_of: int | str | date | None = None) -> Session:
+        """For several queries on one snapshot. Its `run` keeps the views that they create."""
+        from lake.store.connection import Session
+
+        return Session(self._as_of(as_of))
+
+    def _as_of(self, run: int | str | date | None) -> Snapshot:
+        from lake.jobs.run_log import snapshot_after
+
+        return self._snapshot() if run is None else snapshot_after(self._snapshot(), run)
 
     def status(self) -> Status:
         from lake.jobs.stages import STAGES

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Context, Option
 
 import lake
+import lake.jobs.cli.associations
 import lake.jobs.cli.pangenomes
 from lake.jobs.cli.add import add
 from lake.jobs.cli.communities import train
@@ -120,7 +121,9 @@ def refresh(
 @app.command()
 def sql(
     context: Context,
-    query: Annotated[str, Argument(metavar="QUERY", help="DuckDB SQL. Try SHOW TABLES.")],
+    query: Annotated[
+        str | None, Argument(metavar="[QUERY]", help="DuckDB SQL. Without it, a prompt opens.")
+    ] = None,
     file_format: Annotated[
         Format | None,
         Option("--format", case_sensitive=False, help="Default: by FILE's ending, or a table."),
@@ -131,11 +134,20 @@ def sql(
     as_of: Annotated[
         str | None, Option(metavar="RUN | TIME", help="The lake after an earlier refresh.")
     ] = None,
+    listing: Annotated[bool, Option("--list", help="Show the views and macros.")] = False,
 ) -> None:
     """Query the lake."""
-    from lake.jobs.cli.results import write_result
+    from lake.jobs.cli import display, prompt, results
+    from lake.store.connection import catalogue
 
-    write_result(open_lake(context).sql(query, as_of=as_of), file_format, output)
+    if listing:
+        print(display.table(catalogue()))
+    elif query is not None:
+        results.write_result(open_lake(context).sql(query, as_of=as_of), file_format, output)
+    elif output:
+        raise lake.InputError("give the query whose result goes to --output")
+    else:
+        prompt.run_prompt(open_lake(context).session(as_of=as_of), file_format)
 
 
 @app.command()
@@ -163,9 +175,9 @@ def remove(
 ) -> None:
     """Take out what was added.
 
-    KIND is sample, cohort, reference, pangenome, comparison, genome or library, with all that was
-    derived from it; source, whose samples stay; or run, isolate, level, label, centroids, synonym,
-    or profiles (named by their source).
+    KIND is sample, cohort, reference, pangenome, comparison, genome, library or model, with all
+    that was derived from it; source, whose samples stay; or run, isolate, level, label, centroids,
+    synonym, or profiles (named by their source).
     """
     open_lake(context).remove(kind, names, reference=reference, cohort=cohort)
 

@@ -75,10 +75,19 @@ def write_study(folder: Path, seed: int = 1) -> Study:
                 strain = mutate(rng, lineages[name], _PRIVATE_SNVS)
                 reads.append(read_pairs(rng, strain, round(share * pairs), _READ_LENGTH))
             files = write_pairs(folder / f"{cohort}_{sample_id}", np.concatenate(reads))
-            rows.append([sample_id, *files, f"{cohort}-{number}", condition, rng.integers(18, 80)])
+            rows.append(
+                [
+                    sample_id,
+                    *files,
+                    f"{cohort}-{number}",
+                    condition,
+                    rng.integers(18, 80),
+                    f"{cohort}ern",
+                ]
+            )
         sheets[cohort] = folder / f"{cohort}.csv"
         with sheets[cohort].open("w", newline="", encoding="utf-8") as sheet:
-            header = ["sample_id", "fastq_1", "fastq_2", "subject", "condition", "age"]
+            header = ["sample_id", "fastq_1", "fastq_2", "subject", "condition", "age", "region"]
             csv.writer(sheet).writerows([header, *rows])
     return Study(reference, assemblies, tree, sheets, truth)
 

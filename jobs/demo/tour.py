@@ -19,9 +19,9 @@ logger = logging.getLogger(__name__)
 REFERENCE = "demo"
 _SAMPLES_SHOWN = 5
 _ASSOCIATION = """\
-select cohort, condition, count(*) as samples, count_if(status = 'present')::int as carriers
-from clade_calls join samples using (cohort, sample_id)
-where clade = '{clade}' group by all order by all"""
+select feature as clade, n_subjects, effect as odds_ratio, p_value, q_value
+from prevalence_test('clade', 'condition', baseline := 'control')
+where cohort is null order by p_value limit 3"""
 _QUERIES = (
     "select * from clades order by clade",
     "select cohort, label, avg(abundance) from clade_composition group by all order by all",
@@ -70,18 +70,17 @@ def run_demo(lake: Lake) -> None:
         f"presence.\nThe mean abundance error of true lineages is {sum(errors) / len(errors):.3f}."
     )
 
-    association = _ASSOCIATION.format(clade=clade_of[study.PLANTED])
     print(
         f"\nThe planted association: a case carries {study.PLANTED} (clade "
         f"{clade_of[study.PLANTED]}) with probability {study.CARRIAGE['case']},\n"
         f"and a control with {study.CARRIAGE['control']}. The lake finds:\n"
     )
-    print(table(lake.sql(association).to_dicts()))
+    print(table(lake.sql(_ASSOCIATION).to_dicts()))
     _show_types(lake, trained, types)
     _show_turnover(lake, clade_of)
     command = f"strainlake --lake {shlex.quote(lake.uri)}"
     print("\nCommands to try:")
-    for query in (association, *_QUERIES):
+    for query in (_ASSOCIATION, *_QUERIES):
         print(f'\n  {command} sql "{" ".join(query.split())}"')
     print(f"\n  {command} plot composition -o composition.png")
     print(f"\n  {command} plot gain-loss tree -o events.png")

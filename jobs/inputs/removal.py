@@ -26,6 +26,7 @@ from lake.store.community_schemas import (
     PROFILES,
     TRAINING_SCORES,
 )
+from lake.store.model_schemas import MODELS
 from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
 from lake.store.schemas import (
     GIVEN_CLADES,
@@ -62,6 +63,7 @@ def remove(
         "comparison": partial(deep_removal.without_named, COMPARISONS, names),
         "genome": partial(deep_removal.without_genomes, names),
         "library": partial(deep_removal.without_libraries, names),
+        "model": partial(deep_removal.without_named, MODELS, names),
         "source": partial(deep_removal.without_sources, names, cohort),
     }
     builds = (

@@ -8,6 +8,7 @@ from lake.jobs.stages.domain_fits import FIT
 from lake.jobs.stages.domain_search import DOMAIN, SEARCH
 from lake.jobs.stages.isolate_calls import ISOLATE
 from lake.jobs.stages.levels import LEVEL
+from lake.jobs.stages.models import MODEL
 from lake.jobs.stages.pileups import PILEUP
 from lake.jobs.stages.proteins import GENE, PROTEIN
 from lake.jobs.stages.rate_comparisons import COVARIATE, PAIR
@@ -20,4 +21,5 @@ STAGES = (
     *(PROFILE, TYPE),
     *(ANCESTRY, BRANCH, RATE, PAIR, COVARIATE),
     *(GENE, PROTEIN, SEARCH, DOMAIN, FIT),
+    MODEL,
 )

@@ -27,8 +27,11 @@ READ_ROLES = {
 ROLES = {"sample_id": ("sampleid", "sample", "samplename", "id"), **READ_ROLES}
 REQUIRED = (["sample_id"], ["fastq_1", "bam"])
 _CHECKSUM_HEADINGS = {"fastq_1": ("md51",), "fastq_2": ("md52",), "bam": ("bammd5",)}
-_SUBJECT_HEADINGS = ("subject", "subjectid", "hostsubjectid", "subjectnumber")
-_RUN_HEADINGS = ("run", "runid", "runaccession", "lane")
+_SUBJECT_HEADINGS = (
+    *("subject", "subjectid", "hostsubjectid", "subjectnumber"),
+    *("participant", "participantid", "patient", "patientid", "individualid", "donorid"),
+)
+RUN_HEADINGS = ("run", "runid", "runaccession", "lane")
 # The mate's number, then what Illumina, Trimmomatic, Trim Galore and their like put after it.
 _MATE_SUFFIX = re.compile(
     r"(?P<name>.+?)(?:[._-]R|[._]read|[._])(?P<mate>[12])(?:_(?P<chunk>\d{3}))?"
@@ -147,7 +150,7 @@ def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row], folder: str) -> S
     sample = Sample(sample_id, f"{uri}: line {rows[0].line}")
     described = repr(sorted((sorted(r.fields.items()), sorted(r.others.items())) for r in rows))
     sample.digest = hashlib.sha256(described.encode()).hexdigest()[:32]
-    labels = {_cell(row.others, _RUN_HEADINGS) for row in rows}
+    labels = {_cell(row.others, RUN_HEADINGS) for row in rows}
     labelled = len(labels) == len(rows) and "" not in labels
 
     def repeated(row: Row, how: str) -> InputError:

@@ -13,41 +13,78 @@ from pathlib import Path
 import duckdb
 
 from lake.errors import InputError
+from lake.store import sql_functions
 from lake.store.schemas import METADATA, TABLES
 from lake.store.snapshots import Snapshot
 
 _STORED = "stored_"
 _WIDE_METADATA = "metadata_by_column"
+_DESCRIBED = re.compile(r"((?:^-- .*\n)*)^CREATE (VIEW|MACRO) (\w+)", re.M)
+_SILENT = ("CREATE", "DROP", "SET", "ALTER")
 _CATALOGUE = re.compile(r"\bshow\s+(all|tables)\b|information_schema|duckdb_(views|columns)", re.I)
+
+
+class Session:
+    """A connection to one snapshot, which opens each table or view when SQL first names it."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._loaded = snapshot, set[str]()
+        scratch = Path(tempfile.gettempdir(), f"strainlake-{uuid.uuid4().hex}")
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": str(scratch),
+            }
+        )
+
+    def load(self, names: Iterable[str]) -> None:
+        for name in names:
+            _load(self.connection, self._snapshot, name, self._loaded)
+
+    def run(self, text: str) -> duckdb.DuckDBPyRelation | None:
+        """Of several statements, the last gives the result, if it is a query."""
+        try:
+            self.load(view_names() if _CATALOGUE.search(text) else _words(text))
+            statements, relation = (
+                self.connection.extract_statements(text),
+                self.connection.sql(text),
+            )
+            return relation if statements and statements[-1].type.name not in _SILENT else None
+        except duckdb.CatalogException as error:
+            raise InputError(f"{explain(error)} `SHOW TABLES` lists the views.") from error
+        except duckdb.Error as error:
+            raise InputError(explain(error)) from error
 
 
 def connect(snapshot: Snapshot, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
     """A connection with those of `names` that are tables or views."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": str(Path(tempfile.gettempdir(), f"strainlake-{uuid.uuid4().hex}")),
-        }
-    )
-    loaded: set[str] = set()
-    for name in names:
-        _load(connection, snapshot, name, loaded)
-    return connection
+    (session := Session(snapshot)).load(names)
+    return session.connection
 
 
 def query(snapshot: Snapshot, text: str) -> duckdb.DuckDBPyRelation:
-    """Bind SQL to a snapshot. Of several statements, the last gives the result."""
-    connection = connect(snapshot, view_names() if _CATALOGUE.search(text) else _words(text))
-    try:
-        relation = connection.sql(text)
-    except duckdb.CatalogException as error:
-        raise InputError(f"{explain(error)} `SHOW TABLES` lists the views.") from error
-    except duckdb.Error as error:
-        raise InputError(explain(error)) from error
-    if relation is None:
+    if (relation := Session(snapshot).run(text)) is None:
         raise InputError("the SQL gives no rows; end it with a query")
     return relation
+
+
+def catalogue() -> list[dict[str, str]]:
+    """Each table, view and macro that is meant for users, with the first sentence about it."""
+    found = {name: ("table", table.meaning) for name, table in TABLES.items()}
+    for script in set(_definitions().values()):
+        for comment, kind, name in _DESCRIBED.findall(script):
+            meaning = (
+                found[name][1] if name in found else " ".join(comment.replace("-- ", "").split())
+            )
+            found[name] = kind.lower(), meaning
+    return [
+        {"name": name, "kind": kind, "meaning": meaning.partition(". ")[0].rstrip(".")}
+        for name, (kind, meaning) in sorted(
+            found.items(), key=lambda its: (its[1][0] == "macro", its)
+        )
+        if not meaning.startswith("Internal")
+    ]
 
 
 def explain(error: duckdb.Error) -> str:
@@ -93,6 +130,8 @@ def _load(
         for needed in _words(re.sub(r"--.*", "", script)):
             _load(connection, snapshot, needed, loaded)
         connection.execute(script)
+    elif name in sql_functions.FUNCTIONS:
+        sql_functions.register(connection, name)
     elif name == _WIDE_METADATA:
         _load(connection, snapshot, METADATA.name, loaded)
         _pivot_metadata(connection)

@@ -2,7 +2,13 @@
 
 import pyarrow as pa
 
-from lake.store import community_schemas, domain_schemas, pangenome_schemas, source_schemas
+from lake.store import (
+    community_schemas,
+    domain_schemas,
+    model_schemas,
+    pangenome_schemas,
+    source_schemas,
+)
 from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT
 from lake.store.tables import Column, Table
 
@@ -440,6 +446,6 @@ SNAPSHOTS = Table(
     key=("snapshot",),
 )
 
-_TOPICS = (source_schemas, community_schemas, pangenome_schemas, domain_schemas)
+_TOPICS = (source_schemas, community_schemas, pangenome_schemas, domain_schemas, model_schemas)
 _DECLARED = [*globals().values(), *(its for topic in _TOPICS for its in vars(topic).values())]
 TABLES = {table.name: table for table in _DECLARED if isinstance(table, Table)}

@@ -87,6 +87,13 @@ class Snapshot:
             self._indexes[table.name] = self.store.log(table).files(self.version(table))
         return self._indexes[table.name]
 
+    def untouched(self) -> Snapshot:
+        """The same, with no table read yet."""
+        return Snapshot(self.store, self.number, self.versions)
+
+    def versions_read(self) -> dict[str, int]:
+        return {name: self.versions.get(name, 0) for name in sorted(self._indexes)}
+
     def dataset(self, table: Table) -> ds.Dataset:
         return PrunedDataset(self.store.location, table, self.files(table))
 
@@ -119,8 +126,8 @@ class Derived(Generic[Result]):
     def __call__(self, snapshot: Snapshot) -> Result:
         if self._last:
             earlier, result = self._last
-            if all(earlier.versions.get(n) == snapshot.versions.get(n) for n in earlier._indexes):
+            if all(snapshot.versions.get(n, 0) == v for n, v in earlier.versions_read().items()):
                 return result
-        own = Snapshot(snapshot.store, snapshot.number, snapshot.versions)
+        own = snapshot.untouched()
         self._last = own, self._derive(own)
         return self._last[1]

@@ -143,6 +143,7 @@ def test_a_setting_makes_stale_exactly_what_depends_on_it(species, scheduler, tm
         "profiles.kraken2_database": {"profile": 1},
         "types": {},
         "gain_loss": {},
+        "features": {},
     }
     words = {
         "reads.duplicates": "keep",
