@@ -255,13 +255,13 @@ class Lake(Associations, Communities, Domains, Pangenomes, Upkeep):
         level: str | None = None,
     ) -> list[Path]:
         """Write each sample's calls as PHLAME's CSV, to FOLDER/COHORT/SAMPLE_frequencies.csv."""
-        from lake.jobs.frequencies import export_frequencies
+        from lake.jobs.outputs.frequencies import export_frequencies
 
         return export_frequencies(self._snapshot(), Path(folder), reference, cohort, level)
 
     def plot_tree(self, *, reference: str | None = None, level: str = "default") -> Figure:
         """The tree with its clades, coloured by those of `level`."""
-        from lake.jobs.figures import tree_figure
+        from lake.jobs.outputs.clade_figures import tree_figure
 
         return tree_figure(self._snapshot(), reference, level)
 
@@ -269,7 +269,7 @@ class Lake(Associations, Communities, Domains, Pangenomes, Upkeep):
         self, *, reference: str | None = None, level: str = "default", cohort: str | None = None
     ) -> Figure:
         """Each sample's clades of `level`, stacked."""
-        from lake.jobs.figures import composition_figure
+        from lake.jobs.outputs.clade_figures import composition_figure
 
         return composition_figure(self._snapshot(), reference, level, cohort)
 
@@ -277,6 +277,6 @@ class Lake(Associations, Communities, Domains, Pangenomes, Upkeep):
         self, clade: str, sample_id: str, *, reference: str | None = None, cohort: str | None = None
     ) -> Figure:
         """One sample's reads at a clade's markers, and the posterior that they give."""
-        from lake.jobs.figures import clade_figure
+        from lake.jobs.outputs.clade_figures import clade_figure
 
         return clade_figure(self._snapshot(), reference, cohort, sample_id, clade)

@@ -45,6 +45,6 @@ class Associations(Handle):
 
     def export_duckdb(self, file: File, views: str | Iterable[str] = ()) -> list[str]:
         """Write `views`, or else the results, as a DuckDB file's tables. Returns their names."""
-        from lake.jobs.database_export import export_database
+        from lake.jobs.outputs.database import export_database
 
         return export_database(self._snapshot(), Path(file), listed(views))

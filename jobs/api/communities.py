@@ -81,13 +81,13 @@ class Communities(Handle):
         source: str | None = None,
     ) -> None:
         """Write a cohort's types as the CSV that Valencia.py writes."""
-        from lake.jobs.type_outputs import export_types
+        from lake.jobs.outputs.type_files import export_types
 
         export_types(self._snapshot(), Path(file), centroids, cohort, source)
 
     def export_centroids(self, file: File, *, centroids: str | None = None) -> None:
         """Write centroids as the CSV that `add_centroids` reads."""
-        from lake.jobs.type_outputs import export_centroids
+        from lake.jobs.outputs.type_files import export_centroids
 
         export_centroids(self._snapshot(), centroids, Path(file))
 
@@ -95,7 +95,7 @@ class Communities(Handle):
         self, *, centroids: str | None = None, cohort: str | None = None, source: str | None = None
     ) -> Figure:
         """How like its centroid each type's samples are."""
-        from lake.jobs.type_outputs import scores_figure
+        from lake.jobs.outputs.type_figures import scores_figure
 
         return scores_figure(self._snapshot(), centroids, cohort, source)
 
@@ -103,6 +103,6 @@ class Communities(Handle):
         self, *, centroids: str | None = None, cohort: str | None = None, source: str | None = None
     ) -> Figure:
         """The mean composition of each type's samples."""
-        from lake.jobs.type_outputs import types_figure
+        from lake.jobs.outputs.type_figures import types_figure
 
         return types_figure(self._snapshot(), centroids, cohort, source)

@@ -79,7 +79,7 @@ class Domains(Handle):
 
     def plot_preston(self, genome: str, *, library: str | None = None) -> Figure:
         """A genome's families by their copies, with the three fits."""
-        from lake.jobs.domain_figures import preston_figure
+        from lake.jobs.outputs.domain_figures import preston_figure
 
         return preston_figure(self._snapshot(), genome, library)
 
@@ -87,7 +87,7 @@ class Domains(Handle):
         self, *, by: str = "species", library: str | None = None, where: str | None = None
     ) -> Figure:
         """Mu against sigma squared."""
-        from lake.jobs.domain_figures import parameters_figure
+        from lake.jobs.outputs.domain_figures import parameters_figure
 
         return parameters_figure(self._chosen(library, where), by)
 
@@ -100,7 +100,7 @@ class Domains(Handle):
         where: str | None = None,
     ) -> Figure:
         """Ward's dendrogram or, beside that of other `distances`, a tanglegram."""
-        from lake.jobs.domain_figures import dendrogram_figure
+        from lake.jobs.outputs.domain_figures import dendrogram_figure
 
         return dendrogram_figure(self._chosen(library, where), by, uri_of(distances))
 

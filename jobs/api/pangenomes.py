@@ -65,6 +65,6 @@ class Pangenomes(Handle):
     ) -> Figure:
         """`kind` is fit, cumulative, coefficients, residuals, accumulation, tree, matrix or
         ordination. The last three show one pangenome, and the others all by default."""
-        from lake.jobs.pangenome_figures import gain_loss_figure
+        from lake.jobs.outputs.pangenome_figures import gain_loss_figure
 
         return gain_loss_figure(self._snapshot(), kind, listed(pangenomes), model)

@@ -8,7 +8,8 @@ from typer import Argument, Context, Option
 from lake.errors import InputError
 from lake.jobs.cli.add import add
 from lake.jobs.cli.options import Replace, open_lake
-from lake.jobs.cli.outputs import Cohort, Image, export, plot, save
+from lake.jobs.cli.outputs import Cohort, Image, export, plot
+from lake.jobs.outputs.files import save_figure
 
 _Centroids = Annotated[str | None, Option(metavar="NAME", help="Needed if the lake has several.")]
 _Source = Annotated[str | None, Option(metavar="NAME", help="Only profiles from this source.")]
@@ -125,7 +126,7 @@ def plot_scores(
 ) -> None:
     """How like its centroid each community type's samples are."""
     draw = open_lake(context).plot_scores
-    save(output, lambda: draw(centroids=centroids, cohort=cohort, source=source))
+    save_figure(output, lambda: draw(centroids=centroids, cohort=cohort, source=source))
 
 
 @plot.command("types")
@@ -138,7 +139,7 @@ def plot_types(
 ) -> None:
     """The mean composition of each community type."""
     draw = open_lake(context).plot_types
-    save(output, lambda: draw(centroids=centroids, cohort=cohort, source=source))
+    save_figure(output, lambda: draw(centroids=centroids, cohort=cohort, source=source))
 
 
 @export.command("types")

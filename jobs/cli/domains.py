@@ -7,7 +7,8 @@ from typer import Argument, Context, Option
 
 from lake.jobs.cli.add import add
 from lake.jobs.cli.options import Replace, open_lake
-from lake.jobs.cli.outputs import Image, plot, save
+from lake.jobs.cli.outputs import Image, plot
+from lake.jobs.outputs.files import save_figure
 
 domains = typer.Typer(no_args_is_help=True, help="Cluster genomes by their protein domains.")
 
@@ -123,7 +124,7 @@ def plot_preston(
     library: _Library = None,
 ) -> None:
     """A genome's families of domains by their copies, with the three fits."""
-    save(output, lambda: open_lake(context).plot_preston(genome, library=library))
+    save_figure(output, lambda: open_lake(context).plot_preston(genome, library=library))
 
 
 @plot.command("domain-parameters")
@@ -136,7 +137,7 @@ def plot_domain_parameters(
 ) -> None:
     """Genomes' mu against sigma squared."""
     draw = open_lake(context).plot_domain_parameters
-    save(output, lambda: draw(by=by, library=library, where=where))
+    save_figure(output, lambda: draw(by=by, library=library, where=where))
 
 
 @plot.command("dendrogram")
@@ -150,4 +151,4 @@ def plot_dendrogram(
 ) -> None:
     """Genomes by their domains. With --distances, a tanglegram."""
     draw = open_lake(context).plot_dendrogram
-    save(output, lambda: draw(distances, by=by, library=library, where=where))
+    save_figure(output, lambda: draw(distances, by=by, library=library, where=where))

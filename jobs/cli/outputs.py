@@ -1,20 +1,14 @@
 """The `plot` and `export` verbs."""
 
-import io
 import logging
-import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Context, Option
 
-from lake.errors import InputError
 from lake.jobs.cli.options import Reference, open_lake
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from lake.jobs.outputs.files import save_figure
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +25,7 @@ def plot_tree(
     context: Context, output: Image, reference: Reference = None, level: _Level = "default"
 ) -> None:
     """The tree with its clades."""
-    save(output, lambda: open_lake(context).plot_tree(reference=reference, level=level))
+    save_figure(output, lambda: open_lake(context).plot_tree(reference=reference, level=level))
 
 
 @plot.command("composition")
@@ -44,7 +38,7 @@ def plot_composition(
 ) -> None:
     """Each sample's clades, stacked."""
     draw = open_lake(context).plot_composition
-    save(output, lambda: draw(reference=reference, level=level, cohort=cohort))
+    save_figure(output, lambda: draw(reference=reference, level=level, cohort=cohort))
 
 
 @plot.command("clade")
@@ -58,7 +52,7 @@ def plot_clade(
 ) -> None:
     """One sample's reads at a clade's markers, and the posterior."""
     draw = open_lake(context).plot_clade
-    save(output, lambda: draw(clade, sample_id, reference=reference, cohort=cohort))
+    save_figure(output, lambda: draw(clade, sample_id, reference=reference, cohort=cohort))
 
 
 @export.command("frequencies")
@@ -73,17 +67,3 @@ def export_frequencies(
     write = open_lake(context).export_frequencies
     files = write(output, reference=reference, cohort=cohort, level=level)
     logger.info("Wrote %d file(s) in %s.", len(files), output)
-
-
-def save(target: Path, draw: Callable[[], "Figure"]) -> None:
-    if (ending := target.suffix[1:].lower()) not in ("png", "svg", "pdf"):
-        raise InputError(f"{target}: end it in .png, .svg or .pdf")
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"{target}: is a folder, or its folder does not exist")
-    image = io.BytesIO()  # So that a failure leaves an earlier file whole.
-    figure = draw()
-    with warnings.catch_warnings(record=True) as caught:
-        figure.savefig(image, format=ending)
-    if caught:  # Such as a letter that the font lacks, which is said once for each.
-        logger.warning("The figure may be flawed. %s", caught[0].message)
-    target.write_bytes(image.getvalue())

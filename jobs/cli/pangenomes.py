@@ -6,7 +6,8 @@ from typer import Argument, Context, Option
 
 from lake.jobs.cli.add import add
 from lake.jobs.cli.options import Replace, open_lake
-from lake.jobs.cli.outputs import Image, plot, save
+from lake.jobs.cli.outputs import Image, plot
+from lake.jobs.outputs.files import save_figure
 
 _Members = Annotated[
     list[str] | None, Argument(metavar="[PANGENOME]...", help="Or PANGENOME:CLADE.")
@@ -77,4 +78,6 @@ def plot_gain_loss(
     KIND is fit, cumulative, coefficients, residuals or accumulation, for any number of pangenomes;
     or tree, matrix or ordination, for one.
     """
-    save(output, lambda: open_lake(context).plot_gain_loss(kind, pangenomes or (), model=model))
+    save_figure(
+        output, lambda: open_lake(context).plot_gain_loss(kind, pangenomes or (), model=model)
+    )

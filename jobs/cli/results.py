@@ -7,14 +7,16 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 
 from lake.errors import InputError
 from lake.jobs.cli.display import aligned
+from lake.jobs.outputs.files import replacing
 from lake.store.connection import explain, identifier
 
 logger = logging.getLogger(__name__)
@@ -33,17 +35,12 @@ def write_result(
     relation: duckdb.DuckDBPyRelation, file_format: str | None, target: Path | None
 ) -> None:
     """Write to `target`, which is replaced only by a whole result, or to standard output."""
-    if target is not None and (target.is_dir() or not target.parent.is_dir()):
-        raise InputError(f"{target}: is a folder, or its folder does not exist")
     file_format = file_format or _format_of(target)
     gzipped = target is not None and target.suffix == ".gz"
     if gzipped and file_format in ("table", "parquet"):
         raise InputError(f"{target}: only csv, tsv and json can be gzipped")
     most_rows = _ROWS_ON_A_TERMINAL if target is None and sys.stdout.isatty() else _ROWS_ELSEWHERE
-    # A device, a pipe or a link is written to, not replaced.
-    replaced = target and not target.is_symlink() and (target.is_file() or not target.exists())
-    with tempfile.TemporaryDirectory(dir=target.parent if target and replaced else None) as work:
-        scratch = Path(work, "result.gz" if gzipped else "result")
+    with replacing(target) if target else _standard_output() as scratch:
         # DuckDB can ignore Ctrl-C for minutes, so it runs beside a thread that does not.
         writing = ThreadPoolExecutor(1).submit(_write, relation, file_format, scratch, most_rows)
         try:
@@ -51,15 +48,17 @@ def write_result(
         except duckdb.Error as error:
             raise InputError(explain(error)) from error
         except KeyboardInterrupt:
-            shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(scratch.parent, ignore_errors=True)
             os._exit(130)
-        if target and replaced:
-            scratch.replace(target)
-            return
-        sink = target.open("wb", 0) if target else nullcontext(sys.stdout.buffer)
+
+
+@contextmanager
+def _standard_output() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield (scratch := Path(folder, "result"))
         # A reader such as `head` closes the pipe when it has seen enough.
-        with scratch.open("rb") as source, sink as stream, suppress(BrokenPipeError):
-            shutil.copyfileobj(source, stream)
+        with scratch.open("rb") as source, suppress(BrokenPipeError):
+            shutil.copyfileobj(source, sys.stdout.buffer)
 
 
 def _format_of(target: Path | None) -> str:

@@ -1,15 +1,11 @@
-"""Community types as figures, and in the files that VALENCIA reads and writes."""
+"""Community types in the files that VALENCIA reads and writes."""
 
 from __future__ import annotations
 
 import csv
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import duckdb
-import numpy as np
 from xopen import xopen
 
 from lake.errors import InputError
@@ -17,59 +13,17 @@ from lake.formats.centroids import Centroids, read_stored
 from lake.formats.profile_matrices import summing
 from lake.formats.sheets import inert
 from lake.jobs.engine.planner import LakeState, plan_stage
+from lake.jobs.outputs.files import replacing
 from lake.jobs.profile_batches import read_matrix
-from lake.jobs.selection import narrowed, rows_of
+from lake.jobs.selection import narrowed
 from lake.jobs.stages.community_types import TYPE
 from lake.jobs.type_messages import NO_CENTROIDS
 from lake.store.community_schemas import CENTROID_SETS, COMMUNITY_TYPES, PROFILE_TAXA, TAXON_MATCHES
 from lake.store.snapshots import Snapshot
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_COMPOSITIONS = """
-    SELECT cohort, source, centroids, sub_cst, counted_as, sum(abundance) AS total
-    FROM profile_taxa
-    JOIN taxon_matches USING (cohort, source, batch, rank, taxon)
-    JOIN stored_community_types USING (cohort, source, batch, centroids, sample_id)
-    WHERE sub_cst IS NOT NULL GROUP BY ALL
-"""
-
-
-def scores_figure(
-    snapshot: Snapshot, name: str | None, cohort: str | None, source: str | None
-) -> Figure:
-    from lake.plots.community_types import QUANTILES, draw_scores
-
-    name, centroids, rows = _typed(snapshot, name, cohort, source)
-    summary = rows.aggregate(f"sub_cst, count(*), quantile_cont(score, {list(QUANTILES)})")
-    found = {sub_cst: (size, quantiles) for sub_cst, size, quantiles in summary.fetchall()}
-    return draw_scores(
-        {its: found[its] for its in centroids.types if its in found}, _title(name, cohort)
-    )
-
-
-def types_figure(
-    snapshot: Snapshot, name: str | None, cohort: str | None, source: str | None
-) -> Figure:
-    from lake.plots.community_types import draw_compositions
-
-    name, centroids, rows = _typed(snapshot, name, cohort, source)
-    sizes = dict(rows.aggregate("sub_cst, count(*)").fetchall())
-    sums = rows_of(snapshot, f"({_COMPOSITIONS})", centroids=name, cohort=cohort, source=source)
-    totals = sums.aggregate("sub_cst, counted_as, sum(total)").fetchall()
-    types = {its: row for row, its in enumerate(t for t in centroids.types if t in sizes)}
-    taxa = {taxon: place for place, taxon in enumerate(sorted({taxon for _, taxon, _ in totals}))}
-    shares = np.zeros((len(types), len(taxa)))
-    for sub_cst, taxon, total in totals:
-        shares[types[sub_cst], taxa[taxon]] = total / sizes[sub_cst]
-    return draw_compositions(
-        {its: sizes[its] for its in types}, list(taxa), shares, _title(name, cohort)
-    )
-
 
 def export_centroids(snapshot: Snapshot, name: str | None, target: Path) -> None:
-    _, centroids = _centroids(snapshot, name)
+    _, centroids = chosen_centroids(snapshot, name)
     rows = zip(map(inert, centroids.types), centroids.shares.tolist(), strict=True)
     _write(target, [["sub_CST", *map(inert, centroids.taxa)], *([t, *row] for t, row in rows)])
 
@@ -78,7 +32,7 @@ def export_types(
     snapshot: Snapshot, target: Path, name: str | None, cohort: str | None, source: str | None
 ) -> None:
     """Valencia.py's layout: the counts as they were compared, the similarities, and the type."""
-    name, centroids = _centroids(snapshot, name)
+    name, centroids = chosen_centroids(snapshot, name)
     profiles, owner = narrowed(snapshot, "profiles", cohort=cohort, source=source)
     wanted = (owner | {"centroids": name}).items()
     if any(job.unit.key.items() >= wanted for job in plan_stage(TYPE, LakeState(snapshot)).jobs):
@@ -139,11 +93,7 @@ def export_types(
     _write(target, lines())
 
 
-def _title(name: str, cohort: str | None) -> str:
-    return f"{cohort or 'All cohorts'}, by {name}"
-
-
-def _centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroids]:
+def chosen_centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroids]:
     if not len(snapshot.read(CENTROID_SETS)):
         raise InputError(NO_CENTROIDS)
     rows, chosen = narrowed(snapshot, "centroid_sets", centroids=name)
@@ -151,25 +101,9 @@ def _centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroids]:
     return chosen["centroids"], read_stored(snapshot.store.location.get_object(digest))
 
 
-def _typed(
-    snapshot: Snapshot, name: str | None, cohort: str | None, source: str | None
-) -> tuple[str, Centroids, duckdb.DuckDBPyRelation]:
-    name, centroids = _centroids(snapshot, name)
-    rows = rows_of(snapshot, "community_types", centroids=name, cohort=cohort, source=source)
-    rows = rows.filter("sub_cst IS NOT NULL")
-    found = {sub_cst for (sub_cst,) in rows.project("sub_cst").distinct().fetchall()}
-    if not found or not found <= set(centroids.types):
-        raise InputError(f"no sample has a type of {name!r}; `status` shows what is pending")
-    return name, centroids, rows
-
-
 def _write(target: Path, rows: Iterable[Sequence[object]]) -> None:
-    """An earlier file is replaced only by a whole one."""
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"{target}: is a folder, or its folder does not exist")
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        with xopen(
-            Path(folder, target.name), "wt", encoding="utf-8", newline="", threads=0
-        ) as file:
-            csv.writer(file, lineterminator="\n").writerows(rows)
-        Path(folder, target.name).replace(target)
+    with (
+        replacing(target) as scratch,
+        xopen(scratch, "wt", encoding="utf-8", newline="", threads=0) as file,
+    ):
+        csv.writer(file, lineterminator="\n").writerows(rows)

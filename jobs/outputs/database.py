@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
 
 from lake.errors import InputError, first_few
+from lake.jobs.outputs.files import replacing
 from lake.store.connection import catalogue, connect, explain, identifier
 from lake.store.snapshots import Snapshot
 
@@ -26,10 +26,7 @@ def export_database(snapshot: Snapshot, target: Path, views: Sequence[str]) -> l
     known = {entry["name"] for entry in catalogue() if entry["kind"] != "macro"}
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"there is no view {first_few(unknown)}; `sql --list` shows them")
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"{target}: is a folder, or its folder does not exist")
-    with tempfile.TemporaryDirectory(dir=target.parent) as work:
-        scratch = Path(work, "export.duckdb")
+    with replacing(target) as scratch:
         try:
             with connect(snapshot, names) as connection:
                 # The format that every DuckDB since 1.0 opens.
@@ -39,5 +36,4 @@ def export_database(snapshot: Snapshot, target: Path, views: Sequence[str]) -> l
                     connection.execute(f"CREATE TABLE exported.{name} AS FROM {name}")
         except duckdb.Error as error:
             raise InputError(explain(error)) from error
-        scratch.replace(target)
     return names

@@ -1,0 +1,1 @@
+"""Figures and exported files, from one snapshot."""
