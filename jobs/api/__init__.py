@@ -246,6 +246,26 @@ class Lake(Associations, Communities, Domains, Pangenomes, Upkeep):
 
         return status(self._snapshot(), STAGES)
 
+    def report(
+        self,
+        file: File = "report.html",
+        *,
+        cohort: str | None = None,
+        variables: str | Iterable[str] = (),
+        figures: File | None = None,
+        figure_format: str = "png",
+    ) -> None:
+        """Write one HTML file on the lake or on a `cohort`, and each figure to a folder `figures`.
+
+        `variables` are the metadata to test for associations, in place of those that it chooses.
+        """
+        from lake.jobs.report.page import write_report
+
+        folder = None if figures is None else Path(figures)
+        write_report(
+            self._snapshot(), Path(file), cohort, listed(variables), folder, figure_format.lower()
+        )
+
     def export_frequencies(
         self,
         folder: File,

@@ -16,7 +16,7 @@ from lake.jobs.cli.add import add
 from lake.jobs.cli.communities import train
 from lake.jobs.cli.domains import domains
 from lake.jobs.cli.options import Reference, open_lake
-from lake.jobs.cli.outputs import export, plot
+from lake.jobs.cli.outputs import export, plot, report
 from lake.jobs.cli.upkeep import compact, verify
 
 logger = logging.getLogger(__name__)
@@ -158,6 +158,7 @@ def status(context: Context) -> None:
     print(display.status(open_lake(context).status()))
 
 
+app.command()(report)
 app.command()(train)
 app.command()(verify)
 app.command()(compact)

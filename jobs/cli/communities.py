@@ -126,7 +126,7 @@ def plot_scores(
 ) -> None:
     """How like its centroid each community type's samples are."""
     draw = open_lake(context).plot_scores
-    save_figure(output, lambda: draw(centroids=centroids, cohort=cohort, source=source))
+    save_figure(output, draw(centroids=centroids, cohort=cohort, source=source))
 
 
 @plot.command("types")
@@ -139,7 +139,7 @@ def plot_types(
 ) -> None:
     """The mean composition of each community type."""
     draw = open_lake(context).plot_types
-    save_figure(output, lambda: draw(centroids=centroids, cohort=cohort, source=source))
+    save_figure(output, draw(centroids=centroids, cohort=cohort, source=source))
 
 
 @export.command("types")

@@ -124,7 +124,7 @@ def plot_preston(
     library: _Library = None,
 ) -> None:
     """A genome's families of domains by their copies, with the three fits."""
-    save_figure(output, lambda: open_lake(context).plot_preston(genome, library=library))
+    save_figure(output, open_lake(context).plot_preston(genome, library=library))
 
 
 @plot.command("domain-parameters")
@@ -137,7 +137,7 @@ def plot_domain_parameters(
 ) -> None:
     """Genomes' mu against sigma squared."""
     draw = open_lake(context).plot_domain_parameters
-    save_figure(output, lambda: draw(by=by, library=library, where=where))
+    save_figure(output, draw(by=by, library=library, where=where))
 
 
 @plot.command("dendrogram")
@@ -151,4 +151,4 @@ def plot_dendrogram(
 ) -> None:
     """Genomes by their domains. With --distances, a tanglegram."""
     draw = open_lake(context).plot_dendrogram
-    save_figure(output, lambda: draw(distances, by=by, library=library, where=where))
+    save_figure(output, draw(distances, by=by, library=library, where=where))

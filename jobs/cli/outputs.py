@@ -1,4 +1,4 @@
-"""The `plot` and `export` verbs."""
+"""The `report`, `plot` and `export` verbs."""
 
 import logging
 from pathlib import Path
@@ -20,12 +20,39 @@ _Level = Annotated[str, Option(metavar="NAME", help="The clades to colour.")]
 Cohort = Annotated[str | None, Option(metavar="NAME", help="Only this cohort.")]
 
 
+def report(
+    context: Context,
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE", help="The page.")] = Path(
+        "report.html"
+    ),
+    cohort: Cohort = None,
+    variable: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Metadata to test. Repeat it.")
+    ] = None,
+    figures: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Also save each figure here.")
+    ] = None,
+    figure_format: Annotated[
+        str, Option("--format", metavar="png|svg|pdf", help="Of the saved figures.")
+    ] = "png",
+) -> None:
+    """Write the lake's contents and results as one HTML file."""
+    open_lake(context).report(
+        output,
+        cohort=cohort,
+        variables=variable or (),
+        figures=figures,
+        figure_format=figure_format,
+    )
+    logger.info("Wrote %s.", output)
+
+
 @plot.command("tree")
 def plot_tree(
     context: Context, output: Image, reference: Reference = None, level: _Level = "default"
 ) -> None:
     """The tree with its clades."""
-    save_figure(output, lambda: open_lake(context).plot_tree(reference=reference, level=level))
+    save_figure(output, open_lake(context).plot_tree(reference=reference, level=level))
 
 
 @plot.command("composition")
@@ -38,7 +65,7 @@ def plot_composition(
 ) -> None:
     """Each sample's clades, stacked."""
     draw = open_lake(context).plot_composition
-    save_figure(output, lambda: draw(reference=reference, level=level, cohort=cohort))
+    save_figure(output, draw(reference=reference, level=level, cohort=cohort))
 
 
 @plot.command("clade")
@@ -52,7 +79,7 @@ def plot_clade(
 ) -> None:
     """One sample's reads at a clade's markers, and the posterior."""
     draw = open_lake(context).plot_clade
-    save_figure(output, lambda: draw(clade, sample_id, reference=reference, cohort=cohort))
+    save_figure(output, draw(clade, sample_id, reference=reference, cohort=cohort))
 
 
 @export.command("frequencies")

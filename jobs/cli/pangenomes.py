@@ -78,6 +78,4 @@ def plot_gain_loss(
     KIND is fit, cumulative, coefficients, residuals or accumulation, for any number of pangenomes;
     or tree, matrix or ordination, for one.
     """
-    save_figure(
-        output, lambda: open_lake(context).plot_gain_loss(kind, pangenomes or (), model=model)
-    )
+    save_figure(output, open_lake(context).plot_gain_loss(kind, pangenomes or (), model=model))

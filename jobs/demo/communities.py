@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import csv
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+
+from lake.jobs.demo.study import LINEAGES, NOVEL, PLANTED
+from lake.jobs.outputs.files import write_csv
 
 _TAXA = (
     "Cutibacterium acnes",
@@ -16,13 +18,21 @@ _TAXA = (
     "Streptococcus mitis",
 )
 _TYPES = {"oily": (80, 10, 4, 3, 3), "moist": (10, 30, 54, 3, 3), "dry": (15, 10, 5, 40, 30)}
+_FAVOURED = dict(
+    zip((*LINEAGES, NOVEL), ("moist", "moist", "oily", "dry", "dry", "dry"), strict=True)
+)
+"""A sample has the type of the planted lineage if it has that, and otherwise of its largest."""
 
 
-def write_profiles(path: Path, samples: Sequence[str], seed: int) -> dict[str, str]:
-    """Returns each sample's true type."""
-    rng = np.random.default_rng(seed)
-    truth = {sample: str(rng.choice(list(_TYPES))) for sample in samples}
-    with path.open("w", newline="", encoding="utf-8") as file:
-        rows = ([s, *rng.multinomial(20_000, rng.dirichlet(_TYPES[t]))] for s, t in truth.items())
-        csv.writer(file).writerows([["sample_id", *_TAXA], *rows])
+def write_profiles(
+    path: Path, samples: Mapping[str, Mapping[str, float]], seed: int
+) -> dict[str, str]:
+    """From each sample's shares of the lineages. Returns its true type."""
+    rng, truth = np.random.default_rng(seed), {}
+    for sample, shares in samples.items():
+        truth[sample] = _FAVOURED[
+            PLANTED if PLANTED in shares else max(shares, key=shares.__getitem__)
+        ]
+    rows = ([s, *rng.multinomial(20_000, rng.dirichlet(_TYPES[t]))] for s, t in truth.items())
+    write_csv(path, [["sample_id", *_TAXA], *rows])
     return truth

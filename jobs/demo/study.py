@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from xopen import xopen
 
 from lake.formats.fasta import format_fasta
 from lake.formats.trees import format_newick, parse_tree
+from lake.jobs.outputs.files import write_csv
 from lake.kernels.pangenome_simulation import random_tree
 from lake.kernels.phylogeny import Tree
 from lake.kernels.sequences import Codes, decode
@@ -21,13 +21,15 @@ COHORTS = ("north", "south")
 LINEAGES = ("alpha", "beta", "gamma", "delta", "epsilon")
 PLANTED = "gamma"
 """The lineage that cases carry more often than controls."""
+EXPANDED = "delta"
+"""The lineage whose commonest protein domains have multiplied."""
 CARRIAGE = {"case": 0.85, "control": 0.15}
 NOVEL, NOVEL_RELATIVE_OF, NOVEL_DIVERGENCE = "novel", "epsilon", 0.5
 """A lineage with no isolate, which left epsilon's branch halfway along."""
 
 _LINEAGE_TREE = "(({}:350,{}:350):400,({}:350,{}:350):400,({}:400):400);"
 _NOVEL_SNVS = 400
-_GENOME_LENGTH, _READ_LENGTH = 200_000, 150
+GENOME_LENGTH, _READ_LENGTH = 200_000, 150
 ISOLATES_PER_LINEAGE, _PRIVATE_SNVS = 12, 30
 _SAMPLES_PER_COHORT = 20
 _FOREIGN_PAIRS = 500
@@ -47,7 +49,7 @@ class Study:
 
 def write_study(folder: Path, seed: int = 1) -> Study:
     rng = np.random.default_rng(seed)
-    ancestor = random_genome(rng, _GENOME_LENGTH)
+    ancestor = random_genome(rng, GENOME_LENGTH)
     reference = write_genome(folder / "reference.fasta", ancestor)
     tree, genomes = _isolate_tree(rng), {0: ancestor}
     for node in range(1, len(tree.parent)):
@@ -60,7 +62,7 @@ def write_study(folder: Path, seed: int = 1) -> Study:
     lineages = {tree.tip_names[starts[node]].partition("_")[0]: genomes[node] for node in roots}
     # The tree has a node without a fork where the novel lineage left.
     lineages[NOVEL] = mutate(rng, genomes[int(tree.parent[roots[-1]])], _NOVEL_SNVS)
-    other_species = random_genome(rng, _GENOME_LENGTH)
+    other_species = random_genome(rng, GENOME_LENGTH)
 
     sheets, truth = {}, {}
     for cohort in COHORTS:
@@ -68,27 +70,17 @@ def write_study(folder: Path, seed: int = 1) -> Study:
         for number in range(1, _SAMPLES_PER_COHORT + 1):
             sample_id, condition = f"S{number:02}", "case" if number % 2 else "control"
             shares = truth[cohort, sample_id] = _composition(rng, condition, novel=number % 5 == 3)
-            pairs = rng.uniform(4, 12) * _GENOME_LENGTH / (2 * _READ_LENGTH)
+            pairs = rng.uniform(4, 12) * GENOME_LENGTH / (2 * _READ_LENGTH)
             reads = [read_pairs(rng, other_species, _FOREIGN_PAIRS, _READ_LENGTH)]
             for name, share in shares.items():
                 # The sample's own strain, which is none of the isolates.
                 strain = mutate(rng, lineages[name], _PRIVATE_SNVS)
                 reads.append(read_pairs(rng, strain, round(share * pairs), _READ_LENGTH))
             files = write_pairs(folder / f"{cohort}_{sample_id}", np.concatenate(reads))
-            rows.append(
-                [
-                    sample_id,
-                    *files,
-                    f"{cohort}-{number}",
-                    condition,
-                    rng.integers(18, 80),
-                    f"{cohort}ern",
-                ]
-            )
-        sheets[cohort] = folder / f"{cohort}.csv"
-        with sheets[cohort].open("w", newline="", encoding="utf-8") as sheet:
-            header = ["sample_id", "fastq_1", "fastq_2", "subject", "condition", "age", "region"]
-            csv.writer(sheet).writerows([header, *rows])
+            subject, age = f"{cohort}-{number}", rng.integers(18, 80)
+            rows.append([sample_id, *files, subject, condition, age, f"{cohort}ern"])
+        header = ["sample_id", "fastq_1", "fastq_2", "subject", "condition", "age", "region"]
+        sheets[cohort] = write_csv(folder / f"{cohort}.csv", [header, *rows])
     return Study(reference, assemblies, tree, sheets, truth)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import shlex
 import tempfile
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,32 @@ from typing import Any
 from lake.errors import InputError, LakeError
 from lake.jobs.api import Lake
 from lake.jobs.cli.display import table
-from lake.jobs.demo import communities, pangenome, study
+from lake.jobs.demo import communities, domains, pangenome, study
 
 logger = logging.getLogger(__name__)
 
 REFERENCE = "demo"
 _SAMPLES_SHOWN = 5
-_ASSOCIATION = """\
-select feature as clade, n_subjects, effect as odds_ratio, p_value, q_value
-from prevalence_test('clade', 'condition', baseline := 'control')
-where cohort is null order by p_value limit 3"""
+_ALL_METHODS = """\
+with trait as (
+    select feature as clade, effect as odds_ratio, q_value
+    from prevalence_test('clade', 'condition', baseline := 'control') where cohort is null
+), community as (
+    select clade, mode(sub_cst order by sub_cst) as commonest_type
+    from clade_calls join community_types using (cohort, sample_id)
+    where status = 'present' group by clade
+), domains as (
+    select own.clade, avg(distance) as domain_distance
+    from domain_distances() d join clade_members own using (genome)
+    anti join clade_members also on also.clade = own.clade and also.genome = d.other
+    group by own.clade
+)
+select clade, odds_ratio, q_value, commonest_type, rate as genes_per_snv, domain_distance
+from trait join community using (clade) join gain_loss using (clade) join domains using (clade)
+order by q_value, clade"""
 _QUERIES = (
     "select * from clades order by clade",
-    "select cohort, label, avg(abundance) from clade_composition group by all order by all",
     "select * from novel_clades",
-    "select cohort, sub_cst, count(*), avg(score) from community_types group by all order by all",
     "select pos, ref, a, c, g, t from pileups "
     "where cohort = 'north' and sample_id = 'S01' and pos between 1000 and 1010",
 )
@@ -34,26 +46,56 @@ _QUERIES = (
 
 def run_demo(lake: Lake) -> None:
     _refuse_real_lake(lake)
-    with tempfile.TemporaryDirectory(prefix="strainlake-") as folder:
+    with tempfile.TemporaryDirectory(prefix="strainlake-") as name:
         logger.info("Simulating a species and two cohorts.")
-        inputs = study.write_study(Path(folder))
-        lake.add_reference(REFERENCE, inputs.reference, inputs.assemblies, replace=True)
-        for cohort, sheet in inputs.sheets.items():
-            lake.add_samples(cohort, sheet, replace=True, once=True)
-        types = {}
-        for seed, cohort in enumerate(inputs.sheets):
-            path, samples = Path(folder, "16S.csv"), [s for c, s in inputs.truth if c == cohort]
-            types[cohort] = communities.write_profiles(path, samples, seed)
-            lake.add_profiles(cohort, path, source="16S", replace=True)
+        inputs = study.write_study(folder := Path(name))
+        types = _add_samples(lake, inputs, folder)
         trained = lake.train(REFERENCE, cohort=study.COHORTS[0], source="16S", replace=True)
-        matrix = pangenome.write_pangenome(Path(folder, "genes.Rtab"), inputs.tree, study.PLANTED)
-        lake.config("gain_loss.min_clade_genomes", study.ISOLATES_PER_LINEAGE)
-        lake.add_pangenome(REFERENCE, matrix, reference=REFERENCE, replace=True)
+        _add_genomes(lake, inputs, folder)
         logger.info("Refreshing. The first run also compiles the kernels.")
         if lake.refresh().failed:
             raise LakeError("the demo's refresh had failures")
 
     clade_of = _clade_of_each_lineage(lake)
+    _show_calls(lake, inputs, clade_of)
+    _show_types(lake, trained, types)
+    _show_turnover(lake, clade_of)
+    command = f"strainlake --lake {shlex.quote(lake.uri)}"
+    print(f"\nCommands to try:\n\n  {command} report -o report.html")
+    for query in _QUERIES:
+        print(f'  {command} sql "{query}"')
+    print(
+        f"\nLast, all four methods in one query. Cases carry {study.PLANTED} (clade "
+        f"{clade_of[study.PLANTED]}) with probability {study.CARRIAGE['case']}, and controls\n"
+        f"with {study.CARRIAGE['control']}. It also has a community of its own, and the fastest "
+        f"gene turnover. The commonest domains of\n{study.EXPANDED} (clade "
+        f"{clade_of[study.EXPANDED]}) have {domains.EXPANSION} times the others' copies.\n"
+    )
+    print(f"{textwrap.indent(_ALL_METHODS, '  ')}\n\n{table(lake.sql(_ALL_METHODS).to_dicts())}")
+
+
+def _add_samples(lake: Lake, inputs: study.Study, folder: Path) -> dict[str, dict[str, str]]:
+    """Returns the true community type of each cohort's samples."""
+    lake.add_reference(REFERENCE, inputs.reference, inputs.assemblies, replace=True)
+    types = {}
+    for seed, (cohort, sheet) in enumerate(inputs.sheets.items()):
+        lake.add_samples(cohort, sheet, replace=True, once=True)
+        shares = {sample: its for (own, sample), its in inputs.truth.items() if own == cohort}
+        types[cohort] = communities.write_profiles(folder / "16S.csv", shares, seed)
+        lake.add_profiles(cohort, folder / "16S.csv", source="16S", replace=True)
+    return types
+
+
+def _add_genomes(lake: Lake, inputs: study.Study, folder: Path) -> None:
+    matrix = pangenome.write_pangenome(folder / "genes.Rtab", inputs.tree, study.PLANTED)
+    lake.config("gain_loss.min_clade_genomes", study.ISOLATES_PER_LINEAGE)
+    lake.add_pangenome(REFERENCE, matrix, reference=REFERENCE, replace=True)
+    names = inputs.tree.tip_names
+    tables = domains.write_domains(folder, names, study.GENOME_LENGTH, study.EXPANDED)
+    lake.add_genomes(tables, library=REFERENCE, replace=True)
+
+
+def _show_calls(lake: Lake, inputs: study.Study, clade_of: dict[str, str]) -> None:
     rows = _truth_beside_calls(lake, inputs, clade_of)
     shown = set(list(inputs.truth)[:_SAMPLES_SHOWN])
     print(f"\nTruth and calls for the first {_SAMPLES_SHOWN} samples, less the true absences:\n")
@@ -69,21 +111,6 @@ def run_demo(lake: Lake) -> None:
         f"Over all {len(inputs.truth)} samples, {right} of {len(rows)} calls are right about "
         f"presence.\nThe mean abundance error of true lineages is {sum(errors) / len(errors):.3f}."
     )
-
-    print(
-        f"\nThe planted association: a case carries {study.PLANTED} (clade "
-        f"{clade_of[study.PLANTED]}) with probability {study.CARRIAGE['case']},\n"
-        f"and a control with {study.CARRIAGE['control']}. The lake finds:\n"
-    )
-    print(table(lake.sql(_ASSOCIATION).to_dicts()))
-    _show_types(lake, trained, types)
-    _show_turnover(lake, clade_of)
-    command = f"strainlake --lake {shlex.quote(lake.uri)}"
-    print("\nCommands to try:")
-    for query in (_ASSOCIATION, *_QUERIES):
-        print(f'\n  {command} sql "{" ".join(query.split())}"')
-    print(f"\n  {command} plot composition -o composition.png")
-    print(f"\n  {command} plot gain-loss tree -o events.png")
 
 
 def _show_types(
@@ -109,12 +136,14 @@ def _show_turnover(lake: Lake, clade_of: dict[str, str]) -> None:
 def _refuse_real_lake(lake: Lake) -> None:
     if lake.exists():
         held = lake.status()
-        references = {record["reference"] for record in held.references}
-        cohorts = {record["cohort"] for record in held.cohorts}
-        others = cohorts - set(study.COHORTS) or any(
-            r["pangenome"] != REFERENCE for r in held.pangenomes
-        )
-        if others or held.libraries or ((references or cohorts) and references != {REFERENCE}):
+        ours = {
+            "reference": (held.references, {REFERENCE}),
+            "cohort": (held.cohorts, set(study.COHORTS)),
+            "pangenome": (held.pangenomes, {REFERENCE}),
+            "library": (held.libraries, {REFERENCE}),
+        }
+        others = any(r[key] not in names for key, (rows, names) in ours.items() for r in rows)
+        if others or (held.cohorts and not held.references):
             raise InputError(f"{lake.uri}: holds other data; give the demo a new --lake")
 
 

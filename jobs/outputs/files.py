@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import csv
 import logging
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from xopen import xopen
 
 from lake.errors import InputError
 
@@ -36,13 +39,23 @@ def replacing(target: Path) -> Iterator[Path]:
             shutil.copyfileobj(source, sink)
 
 
-def save_figure(target: Path, draw: Callable[[], Figure]) -> None:
-    """A wrong `target` is refused before anything is drawn."""
+def write_csv(target: Path, rows: Iterable[Sequence[object]]) -> Path:
+    """Its ending can ask for compression."""
+    with (
+        replacing(target) as scratch,
+        xopen(scratch, "wt", encoding="utf-8", newline="", threads=0) as file,
+    ):
+        csv.writer(file, lineterminator="\n").writerows(rows)
+    return target
+
+
+def save_figure(target: Path, figure: Figure) -> None:
     if target.suffix[1:].lower() not in FIGURE_FORMATS:
         raise InputError(f"{target}: end it in .png, .svg or .pdf")
-    with replacing(target) as scratch:
-        figure = draw()
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            figure.savefig(scratch)
+    with (
+        replacing(target) as scratch,
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        figure.savefig(scratch)
     if caught:  # Such as a letter that the font lacks, which is said once for each.
         logger.warning("The figure %s may be flawed. %s", target.name, caught[0].message)

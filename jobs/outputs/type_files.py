@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-from xopen import xopen
 
 from lake.errors import InputError
 from lake.formats.centroids import Centroids, read_stored
 from lake.formats.profile_matrices import summing
 from lake.formats.sheets import inert
 from lake.jobs.engine.planner import LakeState, plan_stage
-from lake.jobs.outputs.files import replacing
+from lake.jobs.outputs.files import write_csv
 from lake.jobs.profile_batches import read_matrix
 from lake.jobs.selection import narrowed
 from lake.jobs.stages.community_types import TYPE
@@ -25,7 +22,7 @@ from lake.store.snapshots import Snapshot
 def export_centroids(snapshot: Snapshot, name: str | None, target: Path) -> None:
     _, centroids = chosen_centroids(snapshot, name)
     rows = zip(map(inert, centroids.types), centroids.shares.tolist(), strict=True)
-    _write(target, [["sub_CST", *map(inert, centroids.taxa)], *([t, *row] for t, row in rows)])
+    write_csv(target, [["sub_CST", *map(inert, centroids.taxa)], *([t, *row] for t, row in rows)])
 
 
 def export_types(
@@ -90,7 +87,7 @@ def export_types(
             for sample in empty or ():
                 yield [inert(sample), *[0] * (1 + len(places)), *[""] * (len(similarities) + 3)]
 
-    _write(target, lines())
+    write_csv(target, lines())
 
 
 def chosen_centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroids]:
@@ -99,11 +96,3 @@ def chosen_centroids(snapshot: Snapshot, name: str | None) -> tuple[str, Centroi
     rows, chosen = narrowed(snapshot, "centroid_sets", centroids=name)
     ((digest,),) = rows.project("digest").fetchall()
     return chosen["centroids"], read_stored(snapshot.store.location.get_object(digest))
-
-
-def _write(target: Path, rows: Iterable[Sequence[object]]) -> None:
-    with (
-        replacing(target) as scratch,
-        xopen(scratch, "wt", encoding="utf-8", newline="", threads=0) as file,
-    ):
-        csv.writer(file, lineterminator="\n").writerows(rows)

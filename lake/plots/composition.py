@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from lake.kernels.sequences import Reals
-from lake.plots.style import GREY, colours, new_figure, open_frame, plain
+from lake.plots.style import GREY, MANY_POINTS, colours, new_figure, open_frame, plain
 
 _MOST_NAMED_SAMPLES, _MOST_IN_LEGEND = 80, 27
 
@@ -38,7 +38,8 @@ def draw_composition(
     axes = figure.subplots()
     edges, tops = np.arange(count + 1) - 0.5, np.zeros(count)
     for column, colour in zip(shares[order].T, palette.values(), strict=True):
-        axes.stairs(tops + column, edges, baseline=tops, fill=True, color=colour, linewidth=0)
+        bars = axes.stairs(tops + column, edges, baseline=tops, fill=True, color=colour, lw=0)
+        bars.set_rasterized(count * len(palette) > MANY_POINTS)
         tops = tops + column
     axes.set(xlim=(-0.5, count - 0.5), ylim=(0, 1), xticks=[], ylabel="Share of the species")
     if count <= _MOST_NAMED_SAMPLES:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -11,10 +10,9 @@ from matplotlib.figure import Figure
 
 from lake.kernels.phylogeny import Tree
 from lake.kernels.sequences import Reals
-from lake.plots.style import GREY, add_legend, colours, new_figure, open_frame, plain
-from lake.plots.tree_layout import draw_branches, figure_height
+from lake.plots.style import GREY, colours, group_colours, new_figure, open_frame, plain
+from lake.plots.tree_layout import MOST_NAMED_TIPS, draw_branches, figure_height
 
-_MOST_GROUPS, _MOST_NAMED, _UNLABELLED = 18, 200, "#999999"
 _HEIGHT = "From the root, in half of Ward's distance"
 
 
@@ -43,17 +41,19 @@ def draw_preston(observed: Reals, expected: Mapping[str, Reals], title: str) -> 
 def draw_parameters(mu: Reals, sigma: Reals, groups: Sequence[str | None], title: str) -> Figure:
     figure = new_figure(8, 5)
     axes = figure.subplots()
-    axes.scatter(sigma**2, mu, 16, _shades(figure, groups), alpha=0.8, linewidths=0)
+    axes.scatter(sigma**2, mu, 16, group_colours(figure, groups), alpha=0.8, linewidths=0)
     axes.set(xlabel="$\\sigma^2$", ylabel="$\\mu$", title=plain(title))
     open_frame(axes)
     return figure
 
 
-def draw_dendrogram(tree: Tree, groups: Mapping[str, str], title: str) -> Figure:
-    figure = new_figure(9, figure_height(tree) + 1)
+def draw_dendrogram(
+    tree: Tree, groups: Mapping[str, str], title: str, most_named: int = MOST_NAMED_TIPS
+) -> Figure:
+    figure = new_figure(9, figure_height(tree, most_named) + 1)
     axes = figure.subplots()
-    _, x, y = draw_branches(axes, tree, _HEIGHT)
-    shades = _shades(figure, map(groups.get, tree.tip_names))
+    _, x, y = draw_branches(axes, tree, _HEIGHT, most_named)
+    shades = group_colours(figure, map(groups.get, tree.tip_names))
     axes.scatter(x[tree.tips], y[tree.tips], 16, shades, zorder=3, linewidths=0)
     axes.set_title(plain(title))
     return figure
@@ -64,7 +64,7 @@ def draw_tanglegram(
 ) -> Figure:
     figure = new_figure(12, figure_height(left) + 1)
     first, middle, second = figure.subplots(1, 3, width_ratios=(3, 2, 3), sharey=True)
-    draw_branches(first, left, _HEIGHT, _MOST_NAMED)
+    draw_branches(first, left, _HEIGHT)
     draw_branches(second, right, "Half of the mean distance", most_named=0)
     second.invert_xaxis()
     first.set_title(plain(titles[0]))
@@ -72,16 +72,8 @@ def draw_tanglegram(
     place, names = {name: number for number, name in enumerate(right.tip_names)}, left.tip_names
     links = [[(0, number), (1, place[name])] for number, name in enumerate(names)]
     middle.add_collection(
-        LineCollection(links, colors=_shades(figure, map(groups.get, names)), linewidths=1)
+        LineCollection(links, colors=group_colours(figure, map(groups.get, names)), linewidths=1)
     )
     middle.set(xlim=(0, 1), ylim=(len(names), -1))
     middle.set_axis_off()
     return figure
-
-
-def _shades(figure: Figure, groups: Iterable[str | None]) -> list[str]:
-    """The largest groups get a colour and a place in the legend."""
-    sizes = Counter(filter(None, groups := list(groups)))
-    palette = colours(sorted(name for name, _ in sizes.most_common(_MOST_GROUPS)))
-    add_legend(figure, palette)
-    return [palette.get(name or "", _UNLABELLED) for name in groups]

@@ -10,9 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lake.kernels.sequences import Reals
-from lake.plots.style import GREY, INK, add_legend, colours, new_figure, open_frame, plain
-
-_MANY_POINTS = 5000
+from lake.plots.style import (
+    GREY,
+    INK,
+    MANY_POINTS,
+    add_legend,
+    colours,
+    new_figure,
+    open_frame,
+    plain,
+)
 
 
 class Points(NamedTuple):
@@ -45,7 +52,7 @@ def draw_series(
                 edgecolors=palette[name],
                 linewidths=0.6,
                 alpha=0.65,
-                rasterized=len(x) > _MANY_POINTS,
+                rasterized=len(x) > MANY_POINTS,
             )
     limits = axes.get_ylim()
     for name, band in bands.items():
@@ -63,7 +70,7 @@ def draw_intervals(
     names: Sequence[str], panels: Mapping[str, Sequence[Sequence[float | None]]], title: str
 ) -> Figure:
     """Each panel has an estimate and its interval for each name."""
-    figure = new_figure(2 + 1.9 * len(panels), 1.6 + 0.22 * min(len(names), 200))
+    figure = new_figure(max(2 + 1.9 * len(panels), 7), 1.6 + 0.22 * min(len(names), 200))
     row: Sequence[Axes] = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (label, values) in zip(row, panels.items(), strict=True):
         estimate, low, high = np.array(values, float).T

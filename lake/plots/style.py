@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from matplotlib.axes import Axes
@@ -23,7 +25,10 @@ _HUES = (
     "#999933",
 )
 GREY, INK = "#dddddd", "#333333"
-_LONGEST_LABEL, _MOST_IN_LEGEND = 40, 40
+_UNLABELLED = "#999999"
+_LONGEST_LABEL, _MOST_IN_LEGEND, _MOST_GROUPS = 40, 40, 18
+MANY_POINTS = 2000
+"""More are stored as pixels in an SVG or PDF file, which would be slow to open."""
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -41,14 +46,14 @@ def colours(names: Iterable[str]) -> dict[str, str]:
 
 
 def plain(text: str) -> str:
-    r"""Shortened, and safe from being read as mathematics.
+    r"""Shortened, and safe from being read as mathematics or from breaking an SVG file.
 
     >>> print(plain("$5 or $6"))
     \$5 or \$6
     """
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[1 - _LONGEST_LABEL // 2 :]}"
-    return text.replace("$", r"\$")
+    return re.sub(r"[\x00-\x1f\x7f\ufffe\uffff]", " ", text).replace("$", r"\$")
 
 
 def add_legend(figure: Figure, palette: Mapping[str, str]) -> None:
@@ -56,6 +61,17 @@ def add_legend(figure: Figure, palette: Mapping[str, str]) -> None:
     if 0 < len(palette) <= _MOST_IN_LEGEND:
         patches, names = [Patch(color=its) for its in palette.values()], list(map(plain, palette))
         figure.legend(patches, names, loc="outside right upper", frameon=False, fontsize=8)
+
+
+def group_colours(figure: Figure, groups: Iterable[str | None]) -> list[str]:
+    """The largest groups get a colour and a place in the legend."""
+    sizes = Counter(filter(None, groups := list(groups)))
+    palette = colours(sorted(name for name, _ in sizes.most_common(_MOST_GROUPS)))
+    rest = (
+        {f"{len(sizes) - len(palette):,} others": _UNLABELLED} if len(sizes) > len(palette) else {}
+    )
+    add_legend(figure, palette | rest)
+    return [palette.get(name or "", _UNLABELLED) for name in groups]
 
 
 def open_frame(axes: Axes, *also: str) -> None:

@@ -11,15 +11,15 @@ from lake.kernels.sequences import Reals
 from lake.plots.style import INK, open_frame, plain
 
 INCHES_PER_TIP = 0.13
-_MOST_NAMED_TIPS = 200
+MOST_NAMED_TIPS = 200
 
 
-def figure_height(tree: Tree) -> float:
-    return max(min(len(tree.tips), _MOST_NAMED_TIPS) * INCHES_PER_TIP, 3)
+def figure_height(tree: Tree, most_named: int = MOST_NAMED_TIPS) -> float:
+    return max(min(len(tree.tips), most_named) * INCHES_PER_TIP, 3)
 
 
 def draw_branches(
-    axes: Axes, tree: Tree, unit: str, most_named: int = _MOST_NAMED_TIPS
+    axes: Axes, tree: Tree, unit: str, most_named: int = MOST_NAMED_TIPS
 ) -> tuple[LineCollection, Reals, Reals]:
     """Returns a line for each node but the root, and where the nodes are. Tips are a unit apart."""
     nodes, tips = len(tree.parent), tree.tips

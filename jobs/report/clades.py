@@ -1,0 +1,121 @@
+"""The panels on coverage, and on clades and their novel relatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lake.jobs.report.panels import MOST_OF_A_KIND, Panel, Rows, Scope, grid
+from lake.plots.composition import draw_composition
+from lake.plots.overviews import draw_coverage, draw_divergences
+from lake.plots.style import plain
+
+
+def coverage(scope: Scope) -> Iterator[Panel]:
+    yield Panel(
+        "Depth of each reference",
+        "Tests of association take the samples that are deep enough: the setting "
+        f"features.min_depth. Up to {MOST_OF_A_KIND} references get figures, the deepest first.",
+        f"""
+        select reference, count(*) as samples,
+            count(*) filter (depth >= setting_for('features.min_depth', c.reference, 3))
+                as deep_enough,
+            median(depth) as median_depth, max(depth) as greatest_depth,
+            sum(reads_kept) / nullif(sum(reads_total), 0) as share_of_reads
+        from coverage c
+        {scope.where()}
+        group by reference order by sum(depth) desc, reference
+        """,
+    )
+    for reference in _references(scope):
+        yield Panel(
+            f"Coverage of {reference}",
+            "The line is the breadth that evenly spread reads give. A sample far below it has "
+            "reads of only a part of the reference, which are often another species'.",
+            f"""
+            select cohort, sample_id, depth, breadth from coverage
+            {scope.where(reference=reference)} and depth > 0
+            order by cohort, sample_id
+            """,
+            _draw_coverage,
+            tabulated=False,
+        )
+
+
+def clades(scope: Scope) -> Iterator[Panel]:
+    for reference in _references(scope):
+        of_level = scope.where(reference=reference, level="default")
+        yield Panel(
+            f"Composition of {reference}",
+            "A bar is a sample, divided among the main clades. Unclassified is what none of them "
+            "accounts for, such as novel strains. Samples with too few reads are left out.",
+            f"""
+            select cohort, sample_id, label, clade, abundance from clade_composition
+            {of_level} and abundance is not null
+            order by label, cohort, sample_id
+            """,
+            partial(_draw_composition, reference),
+            tabulated=False,
+        )
+        yield Panel(
+            f"Main clades of {reference}",
+            "In the samples that are deep enough, with each counting once.",
+            f"""
+            select label, count(*) as samples, avg(is_prevalent(value)::int) as prevalence,
+                avg(value) as mean_abundance
+            from features join levels on kind = 'clade' and source = reference and feature = clade
+            {of_level}
+            group by label order by prevalence desc, label
+            """,
+        )
+        yield Panel(
+            f"Novelty in {reference}",
+            "A point is a sample's strain, where its divergence is sure: 0 has all of the clade's "
+            "markers, and 1 has none. Points that gather away from 0 suggest an uncultured clade.",
+            f"""
+            select label, divergence, novel_abundance > 0 as novel from clade_divergences
+            {scope.where(reference=reference)} and (status = 'present' or novel_abundance > 0)
+            order by label, cohort, sample_id
+            """,
+            _draw_divergences,
+            tabulated=False,
+        )
+    yield Panel(
+        "Likely uncultured clades",
+        "Novel relatives that three subjects or more have at one divergence. The view "
+        "culture_candidates has the samples to grow them from.",
+        f"""
+        select reference, label as relative_of, divergence, subjects, cohorts, mean_abundance
+        from novel_clades where {scope.pooled}
+        order by subjects desc, reference, label, divergence
+        """,
+    )
+
+
+def _references(scope: Scope) -> list[str]:
+    return scope.names(
+        f"select reference from coverage {scope.where()} group by reference "
+        f"order by sum(depth) desc, reference limit {MOST_OF_A_KIND}"
+    )
+
+
+def _draw_coverage(rows: Rows) -> Figure:
+    depths, breadths = np.array([(row["depth"], row["breadth"]) for row in rows]).T
+    return draw_coverage(depths, breadths, [row["cohort"] for row in rows])
+
+
+def _draw_composition(reference: str, rows: Rows) -> Figure:
+    classified = [
+        row | {"sample": (row["cohort"], row["sample_id"])} for row in rows if row["clade"]
+    ]
+    return draw_composition(*grid(classified, "sample", "label", "abundance"), plain(reference))
+
+
+def _draw_divergences(rows: Rows) -> Figure:
+    labels, divergences, novel = (
+        np.array([row[name] for row in rows]) for name in ("label", "divergence", "novel")
+    )
+    return draw_divergences(labels.tolist(), divergences, novel)
