@@ -23,10 +23,10 @@ test: install
 lint: install
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy lake benchmarks deploy
+	$(RUN) mypy lake benchmarks deploy docs
 
 docs: install
-	$(RUN) python -m lake.store.reference > docs/tables.md
+	$(RUN) python -m docs.generate
 
 benchmark: install
 	$(RUN) python -m benchmarks.read_speed

@@ -89,14 +89,22 @@ def samples_of(
 
 def term_values(name: str, column: pa.ChunkedArray) -> NDArray[Any]:
     """Reals, or text whose letter case does not matter."""
-    if pa.types.is_date(column.type):
+    if pa.types.is_temporal(column.type):
         raise InputError(f"the term {name!r} is a date; give a number, such as year({name})")
-    if not (pa.types.is_string(column.type) or pa.types.is_boolean(column.type)):
-        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
+    if pa.types.is_nested(column.type):
+        raise InputError(f"the term {name!r} is several values; give --term for each")
+    if (
+        pa.types.is_integer(kind := column.type)
+        or pa.types.is_floating(kind)
+        or pa.types.is_decimal(kind)
+    ):
+        if not np.isfinite(reals := np.asarray(column.cast(pa.float64(), safe=False))).all():
+            raise InputError(f"the term {name!r} is not finite in every sample")
+        return reals
     encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
     cells, places = encoded.dictionary.to_pylist(), np.asarray(encoded.indices, np.intp)
     words = [cell for cell in cells if not cell.lstrip("-").replace(".", "", 1).isdecimal()]
-    if len(cells) > 10 and 2 * len(words) < len(cells):
+    if 2 * len(words) < len(cells) and (words or len(cells) > 10):
         if words:
             raise InputError(
                 f"the term {name!r} has {first_few(words)} among its numbers. Mend the sheet, or "

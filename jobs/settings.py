@@ -5,8 +5,10 @@ from __future__ import annotations
 import difflib
 import json
 import math
+import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from importlib import resources
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from lake.errors import InputError
@@ -44,6 +46,7 @@ class FeatureRules:
     """No stage takes these. sql/features.sql reads them, and has the same defaults."""
 
     min_depth: float = 3
+    min_reads: int = 100
     min_abundance: Share = 0.01
 
 
@@ -69,7 +72,14 @@ _FIELDS = {
     for field in fields(kind)
 }
 DEFAULTS: dict[str, Any] = {name: field.default for name, (_, field) in _FIELDS.items()}
-LAKE_WIDE = ("reads.", "profiles.", "types.", "gain_loss.", "features.min_abundance")
+LAKE_WIDE = (
+    "reads.",
+    "profiles.",
+    "types.",
+    "gain_loss.",
+    "features.min_abundance",
+    "features.min_reads",
+)
 """All references share one pass over a sample's reads, and the others need no reference."""
 
 
@@ -106,6 +116,12 @@ class Settings:
         if choice.model == "zinb_mle":
             rules = replace(rules, min_probability=PublishedRules.min_probability)
         return choice, rules
+
+
+def descriptions() -> dict[str, dict[str, Any]]:
+    """Each setting's `meaning`, and the `stages` that take it."""
+    sections = tomllib.loads((resources.files(__package__) / "settings.toml").read_text("utf-8"))
+    return {f"{part}.{name}": its for part in sections for name, its in sections[part].items()}
 
 
 def check_setting(name: str) -> None:

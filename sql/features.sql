@@ -5,10 +5,31 @@ CREATE MACRO setting_for(wanted, owner, usual) AS coalesce(
     usual
 );
 
+-- Internal: the profiles that have enough reads. One of proportions has no count to go by.
+CREATE VIEW deep_profiles AS
+FROM profiles
+WHERE n_taxa > 0 AND coalesce(reads >= (SELECT setting_for('features.min_reads', '', 100)), true);
+
+-- Internal: the taxa that are 0 in a cohort's profiles that lack them. A taxon that the cohort never
+-- has is unknown there if it has nothing of that rank, or has that genus at another rank.
+CREATE VIEW known_taxa AS
+WITH seen AS MATERIALIZED (
+    SELECT DISTINCT cohort, source, rank, taxon, split_part(taxon, ' ', 1) AS genus FROM profile_taxa
+)
+SELECT cohort, source, taxon FROM seen
+UNION
+SELECT cohort, source, taxon
+FROM (
+    FROM (SELECT DISTINCT cohort, source, rank FROM seen)
+    JOIN (SELECT DISTINCT source, rank, taxon, genus FROM seen) USING (source, rank)
+) AS others
+ANTI JOIN seen ON seen.cohort = others.cohort AND seen.source = others.source
+    AND seen.genus = others.genus AND seen.rank != others.rank;
+
 -- Internal: one type for each sample and set of centroids, from the profile that they fit best.
 CREATE VIEW sample_types AS
 SELECT cohort, sample_id, centroids, cst, sub_cst, reads
-FROM community_types JOIN profiles USING (cohort, sample_id, source)
+FROM community_types JOIN deep_profiles USING (cohort, sample_id, source)
 WHERE sub_cst IS NOT NULL
 QUALIFY row_number() OVER (
     PARTITION BY cohort, sample_id, centroids ORDER BY matched_fraction DESC, source
@@ -23,7 +44,7 @@ JOIN (
     FROM reference_genomes AS g
 ) USING (reference)
 WHERE depth >= least
-UNION ALL SELECT cohort, sample_id, 'taxon', source, reads FROM profiles WHERE n_taxa > 0
+UNION ALL SELECT cohort, sample_id, 'taxon', source, reads FROM deep_profiles
 UNION ALL SELECT cohort, sample_id, 'cst', centroids, reads FROM sample_types;
 
 -- Clades, taxa and community types, with their zeros. A sample that is too shallow has no rows.
@@ -34,8 +55,8 @@ SEMI JOIN (SELECT cohort, sample_id, source AS reference FROM measured_samples W
     USING (cohort, sample_id, reference)
 UNION ALL
 SELECT cohort, sample_id, 'taxon', source, taxon, coalesce(abundance, 0)
-FROM (FROM profiles WHERE n_taxa > 0)
-JOIN (SELECT DISTINCT source, taxon FROM profile_taxa) USING (source)
+FROM deep_profiles
+JOIN known_taxa USING (cohort, source)
 LEFT JOIN (
     SELECT cohort, sample_id, source, taxon, sum(abundance) AS abundance
     FROM profile_taxa GROUP BY ALL

@@ -35,11 +35,15 @@ FROM by_stratum;
 -- Internal: the rows of the cohorts, and one for all, by Cochran, Mantel and Haenszel's test.
 -- Its effect is a ratio of sums. With one cohort that tells anything, it is that cohort's test.
 CREATE MACRO stratified(tallied, strata) AS TABLE
-WITH levels AS (
+WITH group_levels AS (
     SELECT source, feature, count(DISTINCT place) AS all_groups, arg_min(level, place) AS versus,
         arg_max(level, place) AS level, count(DISTINCT cohort) AS n_cohorts,
-        count(DISTINCT (cohort, place)) > count(DISTINCT cohort) AS varies_in_a_cohort
-    FROM query_table(tallied) GROUP BY ALL
+        count(DISTINCT cohort) FILTER (its_groups > 1) AS n_varying
+    FROM (
+        SELECT *, count(*) OVER (PARTITION BY cohort, source, feature) AS its_groups
+        FROM (SELECT DISTINCT cohort, source, feature, place, level FROM query_table(tallied))
+    )
+    GROUP BY ALL
 ),
 sums AS (
     SELECT source, feature, sum(n) AS n, sum(samples) AS samples, count(spread) AS telling,
@@ -49,12 +53,12 @@ sums AS (
         sum(above) FILTER (spread > 0) / sum(below) FILTER (spread > 0) AS effect,
         coalesce(min(p_value) FILTER (spread > 0), min(p_value)) AS own_p_value,
         coalesce(min(test) FILTER (spread > 0), min(test)) AS own_test,
-        sum(n * effect) FILTER (spread > 0) / sum(n) FILTER (spread > 0) AS mean_effect
+        sum(n * of_many) FILTER (spread > 0) / sum(n) FILTER (spread > 0) AS mean_effect
     FROM query_table(strata) GROUP BY ALL
 ),
 together AS (
     SELECT *, if(all_groups = 2, [of_two, 1], stratified_chi2(if(all_groups > 2, parts, NULL))) AS pooled
-    FROM sums JOIN levels USING (source, feature)
+    FROM sums JOIN group_levels USING (source, feature)
 )
 SELECT NULL::VARCHAR AS cohort, source, feature, n::BIGINT AS n,
     nullif(if(all_groups = 2, effect, mean_effect), 'NaN') AS effect,
@@ -64,12 +68,12 @@ SELECT NULL::VARCHAR AS cohort, source, feature, n::BIGINT AS n,
     all_groups AS n_groups, n_cohorts,
     if(telling > 1, chi2_tail(greatest(apart - pooled[1], 0), freedom_apart - pooled[2]), NULL)
         AS heterogeneity_p,
-    test_note(p_value, all_groups > 1, varies_in_a_cohort) AS note
+    test_note(p_value, all_groups > 1, n_cohorts, n_varying) AS note
 FROM together
 UNION ALL
 SELECT stratum, source, feature, n, nullif(effect, 'NaN'), p_value, samples, test,
     if(groups = 2, last_level, NULL), if(groups = 2, first_level, NULL), groups, 1, NULL,
-    test_note(p_value, groups > 1, true)
+    test_note(p_value, groups > 1, 1, 1)
 FROM query_table(strata) WHERE stratum != '';
 
 -- (kind, variable): abundance between groups, by Mann-Whitney or Kruskal-Wallis.
@@ -77,8 +81,7 @@ CREATE MACRO rank_test(kind, variable, among := 'samples', baseline := NULL, str
 WITH rank_tallies AS MATERIALIZED (FROM tallies(kind, variable, among, baseline, stratify, false)),
 rank_strata AS MATERIALIZED (
     SELECT *, 2 * deviation AS above, first_size * last_size / (n + 1) AS below,
-        CASE WHEN groups = 2 THEN above / below WHEN groups > 2 THEN statistic / (n - 1) END
-            AS effect,
+        statistic / (n - 1) AS of_many, if(groups = 2, above / below, of_many) AS effect,
         chi2_tail(
             if(groups = 2, greatest(abs(deviation) - 0.5 / (n + 1), 0) ** 2 / variance, statistic),
             groups - 1
@@ -86,8 +89,9 @@ rank_strata AS MATERIALIZED (
         CASE WHEN groups = 2 THEN 'Mann-Whitney' WHEN groups > 2 THEN 'Kruskal-Wallis' END AS test
     FROM stratum_scores('rank_tallies', true)
 ),
-rank_tests AS (FROM stratified('rank_tallies', 'rank_strata'))
-FROM corrected('rank_tests');
+rank_tests AS (FROM stratified('rank_tallies', 'rank_strata')),
+rank_cautions AS (FROM cautions('rank_tallies', false))
+FROM corrected('rank_tests', 'rank_cautions');
 
 -- Internal: the part of a hypergeometric log-probability that varies with k.
 CREATE MACRO table_weight(k, size, present, n) AS
@@ -115,17 +119,18 @@ WITH presence_tallies AS MATERIALIZED (
 presence_strata AS MATERIALIZED (
     SELECT *, last_present * (first_size - first_present) / n AS above,
         first_present * (last_size - last_present) / n AS below,
-        CASE WHEN groups = 2 THEN above / below WHEN groups > 2 THEN sqrt(statistic / (n - 1)) END
-            AS effect,
+        sqrt(statistic / (n - 1)) AS of_many, if(groups = 2, above / below, of_many) AS effect,
         if(
-            groups = 2, fisher_p(last_present, last_size, first_present + last_present, n),
+            groups = 2 AND spread > 0,
+            fisher_p(last_present, last_size, first_present + last_present, n),
             chi2_tail(statistic * n / (n - 1), groups - 1)
         ) AS p_value,
         CASE WHEN groups = 2 THEN 'Fisher' WHEN groups > 2 THEN 'chi-squared' END AS test
     FROM stratum_scores('presence_tallies', false)
 ),
-presence_tests AS (FROM stratified('presence_tallies', 'presence_strata'))
-FROM corrected('presence_tests');
+presence_tests AS (FROM stratified('presence_tallies', 'presence_strata')),
+presence_cautions AS (FROM cautions('presence_tallies', true))
+FROM corrected('presence_tests', 'presence_cautions');
 
 -- (kind, variable): the whole distribution between two groups, by Kolmogorov-Smirnov.
 CREATE MACRO ks_test(kind, variable, among := 'samples', stratify := true) AS TABLE
@@ -157,7 +162,7 @@ found AS (
     FROM own GROUP BY source, feature
 ),
 ks_tests AS (
-    SELECT r.* EXCLUDE (q_value, bonferroni, n_subjects) REPLACE (
+    SELECT r.* EXCLUDE (q_value, bonferroni, n_subjects, detection_limit) REPLACE (
         if(n_groups = 2, gap, NULL) AS effect, if(n_groups = 2, chance, NULL) AS p_value,
         if(telling > 1, 'stratified', 'Kolmogorov-Smirnov') AS test,
         if(n_groups > 2, 'the test takes two groups', note) AS note
@@ -165,21 +170,30 @@ ks_tests AS (
     FROM rank_test(kind, variable, among := among, stratify := stratify) AS r
     JOIN found AS f ON r.cohort IS NOT DISTINCT FROM f.cohort
         AND r.source = f.source AND r.feature = f.feature
-)
-FROM corrected('ks_tests');
+),
+ks_cautions AS (SELECT * REPLACE (NULL::DOUBLE AS bound) FROM cautions('ks_tallies', false))
+FROM corrected('ks_tests', 'ks_cautions');
 
 -- (variable): each clade's confident divergences between two groups, by Kolmogorov-Smirnov.
 CREATE MACRO divergence_test(variable, among := 'samples', stratify := true) AS TABLE
 FROM ks_test('divergence', variable, among := among, stratify := stratify);
 
 -- (kind): abundance between community types, by Kruskal-Wallis.
-CREATE MACRO type_test(kind, centroid_set := NULL, among := 'samples') AS TABLE
-WITH typed_samples AS (
+CREATE MACRO type_test(kind, centroid_set := NULL, among := 'samples', stratify := true) AS TABLE
+WITH samples_with_a_type AS (
     SELECT cohort, sample_id, t.cst
-    FROM sample_types AS t SEMI JOIN query_table(among) USING (cohort, sample_id)
-    WHERE t.centroids = coalesce(centroid_set, (
-        SELECT if(count(*) > 1, error('give centroid_set := NAME'), min(c.centroids))
+    FROM query_table(among) LEFT JOIN (
+        FROM sample_types AS t WHERE t.centroids = coalesce(centroid_set, t.centroids)
+    ) AS t USING (cohort, sample_id)
+    WHERE (
+        SELECT if(
+            count(*) FILTER (c.centroids = coalesce(centroid_set, c.centroids)) = 1, true,
+            error(coalesce(
+                'give centroid_set := one of ' || string_agg(c.centroids, ', '),
+                'the lake has no centroids'
+            ))
+        )
         FROM centroid_sets AS c
-    ))
+    )
 )
-FROM rank_test(kind, 'cst', among := 'typed_samples');
+FROM rank_test(kind, 'cst', among := 'samples_with_a_type', stratify := stratify);

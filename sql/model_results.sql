@@ -2,13 +2,13 @@
 CREATE VIEW model_results AS
 WITH ranked AS (
     SELECT *, p_value * count(p_value) OVER own / count(p_value) OVER (own ORDER BY p_value) AS scaled
-    FROM model_terms WINDOW own AS (PARTITION BY model, term, level)
+    FROM model_terms WINDOW own AS (PARTITION BY model, term, level, baseline)
 )
 SELECT
     * EXCLUDE (part, scaled) REPLACE (
         nullif(source, '') AS source, nullif(feature, '') AS feature, nullif(level, '') AS level
     ),
-    if(p_value IS NULL, NULL, min(scaled) OVER (PARTITION BY model, term, level ORDER BY p_value DESC))
+    if(p_value IS NULL, NULL, min(scaled) OVER (PARTITION BY model, term, level, baseline ORDER BY p_value DESC))
         AS q_value,
     model IN (SELECT url_decode(split_part(unit, '/', 1)) FROM failures WHERE stage = 'model') AS stale
 FROM ranked;

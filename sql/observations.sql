@@ -1,10 +1,15 @@
 -- Internal: the deepest sample of each subject, of those in `among` that have the variable.
 CREATE MACRO chosen_samples(wanted, variable, among) AS TABLE
-SELECT cohort, sample_id, source, x, count(*) OVER own AS repeats
+SELECT cohort, sample_id, source, x, depth, count(*) OVER own AS repeats
 FROM (
-    SELECT DISTINCT s.cohort, s.sample_id, s.subject, s[variable] AS x
+    SELECT s.cohort, s.sample_id, s.subject, if(
+        count(DISTINCT s[variable]) > 1,
+        error('`among` has several values of ' || variable || ' for the sample ' || s.sample_id),
+        any_value(s[variable])
+    ) AS x
     -- A column of `among` takes the place of the samples' own.
     FROM (FROM query_table(among) JOIN samples USING (cohort, sample_id)) AS s
+    GROUP BY s.cohort, s.sample_id, s.subject
 )
 JOIN measured_samples AS m USING (cohort, sample_id)
 WHERE x IS NOT NULL AND measure = CASE
@@ -24,28 +29,63 @@ UNION ALL
 SELECT cohort, sample_id, reference, clade, divergence FROM clade_divergences
 WHERE wanted = 'divergence';
 
+-- Internal: where profiles' reads go with the variable, deep ones would seem to have more of every
+-- rare taxon. So there an abundance counts as 0 below five reads of a shallow profile. The test is
+-- of the reads' ranks against `place`: Spearman's if it is ordered, and else Kruskal and Wallis's.
+CREATE MACRO detection_limits(placed, is_ordered) AS TABLE
+SELECT stratum, source, least(5 / quantile_cont(depth, 0.1), 0.01) AS detection_limit
+FROM (
+    SELECT *, avg(u) OVER (PARTITION BY stratum, source, place) AS group_mean
+    FROM (
+        SELECT stratum, source, place, depth,
+            rank() OVER (own ORDER BY depth) - rank() OVER (own ORDER BY depth DESC) AS u,
+            rank() OVER (own ORDER BY place) - rank() OVER (own ORDER BY place DESC) AS v
+        FROM query_table(placed) WHERE of_taxa AND depth IS NOT NULL
+        WINDOW own AS (PARTITION BY stratum, source)
+    )
+)
+GROUP BY stratum, source
+HAVING chi2_tail(
+    (count(*) - 1) * if(is_ordered, corr(u, v) ** 2, var_pop(group_mean) / var_pop(u)),
+    if(is_ordered, 1, count(DISTINCT place) - 1)
+) < 0.05;
+
 -- Internal: how many subjects of each group have each value. Groups are numbered from the baseline.
 CREATE MACRO tallies(wanted, variable, among, baseline, stratify, as_presence) AS TABLE
-WITH chosen AS MATERIALIZED (FROM chosen_samples(wanted, variable, among)),
-groups AS (
-    SELECT lower(x::VARCHAR) AS spelt, min(x::VARCHAR) AS level, row_number() OVER (
-        ORDER BY lower(x::VARCHAR) IS DISTINCT FROM lower(baseline::VARCHAR), min(x)
-    ) AS place
-    FROM chosen GROUP BY lower(x::VARCHAR)
+WITH tallied_samples AS MATERIALIZED (
+    SELECT *, lower(x::VARCHAR) AS spelt FROM chosen_samples(wanted, variable, among)
+),
+tallied_groups AS (
+    SELECT spelt, min(x::VARCHAR) AS level, row_number() OVER (
+        ORDER BY spelt IS DISTINCT FROM lower(baseline::VARCHAR), min(x)
+    ) AS place, typeof(min(x)) IN ('BIGINT', 'INTEGER', 'DOUBLE') AS is_number
+    FROM tallied_samples GROUP BY spelt
+),
+placed_samples AS MATERIALIZED (
+    SELECT *, if(stratify, cohort, '') AS stratum, wanted = 'taxon' AND NOT as_presence AS of_taxa
+    FROM tallied_samples JOIN tallied_groups USING (spelt)
+    WHERE CASE
+        WHEN is_number AND place > 12 THEN error(
+            variable || ' has over 12 numbers, too many for groups. Use correlation_test, or '
+            || 'give `among` a table that makes groups of it'
+        )
+        WHEN lower(baseline::VARCHAR) != spelt AND place = 1
+            THEN error('no chosen sample has the baseline ' || baseline::VARCHAR)
+        WHEN as_presence AND wanted = 'divergence' THEN error('a divergence has no prevalence')
+        ELSE true
+    END
 ),
 counted AS (
-    SELECT cohort, source, feature, if(as_presence, is_prevalent(value)::DOUBLE, value) AS y, place,
+    SELECT stratum, cohort, source, feature, place, detection_limit,
+        if(as_presence, is_prevalent(value)::DOUBLE, if(value < detection_limit, 0, value)) AS y,
         count(*) AS n, sum(repeats) AS samples
     FROM values_of(wanted)
-    JOIN (FROM chosen JOIN groups ON spelt = lower(x::VARCHAR)) USING (cohort, sample_id, source)
+    JOIN (
+        FROM placed_samples LEFT JOIN detection_limits('placed_samples', false) USING (stratum, source)
+    ) USING (cohort, sample_id, source)
     GROUP BY ALL
 )
-SELECT if(stratify, cohort, '') AS stratum, *
-FROM counted JOIN (SELECT place, level FROM groups) USING (place)
-WHERE baseline IS NULL OR if(
-    lower(baseline::VARCHAR) IN (SELECT spelt FROM groups), true,
-    error('no chosen sample has the baseline ' || baseline::VARCHAR)
-);
+FROM counted JOIN (SELECT place, level FROM tallied_groups) USING (place);
 
 -- Internal: a number, a truth value or a date as a number. Any other cell stops the query.
 CREATE MACRO as_number(x, variable) AS coalesce(
@@ -59,29 +99,6 @@ CREATE MACRO as_number(x, variable) AS coalesce(
         )
     END
 );
-
--- Internal: why a result has no p-value, or is not to be read at its face.
-CREATE MACRO test_note(p_value, varies, varies_in_a_cohort) AS CASE
-    WHEN NOT varies THEN 'the variable does not vary'
-    WHEN NOT varies_in_a_cohort
-        THEN 'the variable is constant within each cohort, so it cannot be told from a study effect'
-    WHEN p_value IS NULL THEN 'the feature does not vary, or there are too few subjects'
-END;
-
--- Internal: a table of tests with Benjamini and Hochberg's and Bonferroni's corrections, by cohort.
-CREATE MACRO corrected(tests) AS TABLE
-SELECT
-    cohort, source, feature, n, effect, p_value,
-    if(p_value IS NULL, NULL, min(scaled) OVER (PARTITION BY cohort ORDER BY p_value DESC))
-        AS q_value,
-    if(p_value IS NULL, NULL, least(p_value * tested, 1)) AS bonferroni,
-    n AS n_subjects, * EXCLUDE (cohort, source, feature, n, effect, p_value, scaled, tested)
-FROM (
-    SELECT *, count(p_value) OVER own AS tested,
-        p_value * tested / count(p_value) OVER (own ORDER BY p_value) AS scaled
-    FROM query_table(tests) WINDOW own AS (PARTITION BY cohort)
-)
-ORDER BY cohort NULLS FIRST, p_value, source, feature;
 
 -- (kind, variable): each feature's prevalence and abundance in each group, by cohort and in all.
 CREATE MACRO prevalence_by(kind, variable, among := 'samples') AS TABLE

@@ -71,7 +71,9 @@ def plot_gain_loss(
     kind: Annotated[str, Argument(metavar="KIND")],
     output: Image,
     pangenomes: _Members = None,
-    model: Annotated[str, Option(metavar="intercept|published")] = "intercept",
+    model: Annotated[
+        str, Option(metavar="intercept|published", help="The regression to show.")
+    ] = "intercept",
 ) -> None:
     """Gene gain and loss.
 

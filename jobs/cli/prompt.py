@@ -54,11 +54,22 @@ def _statements(interactive: bool) -> Iterator[str]:
             continue
         if not text and line.strip().lower().rstrip(";") in (".quit", ".exit", "quit", "exit"):
             return
-        text = f"{text}\n{line}".strip()
-        # A semicolon in a string or a comment is no token.
-        ended = any(text.encode()[at : at + 1] == b";" for at, _ in duckdb.tokenize(text)[-1:])
-        if ended or text.startswith("."):
-            yield text
+        if line.strip().startswith(".") and not text:
+            yield line.strip()
             text = ""
+            continue
+        # A semicolon in a string or a comment is no token.
+        content, start = f"{text}\n{line}".strip().encode(), 0
+        for at in _tokens(content.decode()):
+            if content[at : at + 1] == b";":
+                yield content[start : at + 1].decode()
+                start = at + 1
+        text = content[start:].decode().strip()
+        text = text if "/*" in text or _tokens(text) else ""
     if text and not interactive:
         yield text
+
+
+def _tokens(text: str) -> list[int]:
+    """The bytes at which they start, less comments."""
+    return [at for at, kind in duckdb.tokenize(text) if kind != duckdb.token_type.comment]

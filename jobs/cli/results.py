@@ -97,7 +97,8 @@ def _inert_columns(relation: duckdb.DuckDBPyRelation) -> str:
     columns = []
     for place, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
         cell = f"#{place}"
-        if str(kind) == "VARCHAR":
+        if kind.id in ("varchar", "enum"):
+            cell += "::VARCHAR"
             risky = (
                 rf"regexp_matches({cell}, '^[=+\-@\t\r].') AND try_cast({cell} AS DOUBLE) IS NULL"
             )

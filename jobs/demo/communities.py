@@ -21,7 +21,7 @@ _TYPES = {"oily": (80, 10, 4, 3, 3), "moist": (10, 30, 54, 3, 3), "dry": (15, 10
 _FAVOURED = dict(
     zip((*LINEAGES, NOVEL), ("moist", "moist", "oily", "dry", "dry", "dry"), strict=True)
 )
-"""A sample has the type of the planted lineage if it has that, and otherwise of its largest."""
+"""A sample mostly has the type of the planted lineage if it has that, or else of its largest."""
 
 
 def write_profiles(
@@ -30,9 +30,8 @@ def write_profiles(
     """From each sample's shares of the lineages. Returns its true type."""
     rng, truth = np.random.default_rng(seed), {}
     for sample, shares in samples.items():
-        truth[sample] = _FAVOURED[
-            PLANTED if PLANTED in shares else max(shares, key=shares.__getitem__)
-        ]
+        favoured = _FAVOURED[PLANTED if PLANTED in shares else max(shares, key=shares.__getitem__)]
+        truth[sample] = favoured if rng.random() < 0.6 else str(rng.choice(list(_TYPES)))
     rows = ([s, *rng.multinomial(20_000, rng.dirichlet(_TYPES[t]))] for s, t in truth.items())
     write_csv(path, [["sample_id", *_TAXA], *rows])
     return truth

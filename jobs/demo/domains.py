@@ -27,5 +27,8 @@ def write_domains(folder: Path, genomes: Sequence[str], length: int, expanded: s
         if genome.startswith(expanded):
             own[:_EXPANDED] *= EXPANSION
         counts += ([genome, f"family_{family}", own[family]] for family in np.flatnonzero(own))
-    lengths: list[Sequence[object]] = [["genome", "genome_length"], *([genome, length] for genome in genomes)]
+    lengths: list[Sequence[object]] = [
+        ["genome", "genome_length"],
+        *([genome, length] for genome in genomes),
+    ]
     return [write_csv(folder / "domains.csv", counts), write_csv(folder / "genomes.csv", lengths)]

@@ -67,7 +67,7 @@ def run_demo(lake: Lake) -> None:
     print(
         f"\nLast, all four methods in one query. Cases carry {study.PLANTED} (clade "
         f"{clade_of[study.PLANTED]}) with probability {study.CARRIAGE['case']}, and controls\n"
-        f"with {study.CARRIAGE['control']}. It also has a community of its own, and the fastest "
+        f"with {study.CARRIAGE['control']}. It also favours one community, and has the fastest "
         f"gene turnover. The commonest domains of\n{study.EXPANDED} (clade "
         f"{clade_of[study.EXPANDED]}) have {domains.EXPANSION} times the others' copies.\n"
     )

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from lake.errors import InputError
 from lake.jobs.inputs.names import known_reference
-from lake.jobs.settings import DEFAULTS, LAKE_WIDE, Settings, Value, check_setting, parse_setting
+from lake.jobs.settings import (
+    DEFAULTS,
+    LAKE_WIDE,
+    Settings,
+    Value,
+    check_setting,
+    descriptions,
+    parse_setting,
+)
 from lake.store.commits import Change, commit
 from lake.store.schemas import SETTINGS
 from lake.store.snapshots import Snapshot, Store
@@ -19,7 +28,7 @@ def show_settings(
     """The values in force for `reference`, or the lake's own and every reference's exceptions."""
     if name is not None:
         check_setting(name)
-    settings = Settings(snapshot.records(SETTINGS))
+    settings, described = Settings(snapshot.records(SETTINGS)), descriptions()
     scope = "" if reference is None else known_reference(snapshot, reference)
     return [
         {
@@ -27,6 +36,7 @@ def show_settings(
             "reference": where or None,
             "value": settings.value(setting, where),
             "default": default,
+            "meaning": re.sub(r"\[(.*?)\]\(.*?\)", r"\1", described[setting]["meaning"]),
         }
         for setting, default in DEFAULTS.items()
         if name in (None, setting)

@@ -192,7 +192,7 @@ class Intake:
             if name not in self.problems:
                 self.metadata.give(name, sample.metadata, unchanged)
                 news = {h: cell for h, cell in sample.metadata.items() if h not in unchanged}
-                if Sample("", "", metadata=news).names_subject:
+                if Sample("", "", metadata=news).subject_heading:
                     subjects[name] = sample.subject
         self.new_samples = [name for name in self.files if name not in before]
         samples = (

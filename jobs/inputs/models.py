@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from lake.errors import InputError, first_few, repeats
 from lake.jobs.inputs.names import check_name
-from lake.jobs.model_data import KINDS, METHODS, Model, samples_of
+from lake.jobs.model_data import KINDS, METHODS, Model, samples_of, term_values
 from lake.store.commits import Change, commit, update
 from lake.store.model_schemas import MODELS
 from lake.store.snapshots import Snapshot
@@ -28,7 +28,10 @@ def add_model(snapshot: Snapshot, name: str, model: Model, replace: bool) -> Non
         raise InputError("give at least one --term")
     if repeated := repeats([*model.terms, "intercept"]):
         raise InputError(f"the model has the term {first_few(repeated)} already")
-    samples_of(snapshot, model)  # Refuses a column that the lake lacks.
+    # Refuses a column that the lake lacks, or one of the wrong type.
+    empty = samples_of(snapshot, model).limit(0).to_arrow_table()
+    for place, term in enumerate(model.terms):
+        term_values(term, empty[f"t{place}"])
     record = {"model": name, "definition": json.dumps(asdict(model))}
 
     def build(snapshot: Snapshot) -> list[Change]:

@@ -98,6 +98,6 @@ def _tests(scope: Scope) -> tuple[dict[str, str], list[str]]:
 
 
 def _draw(rows: Rows) -> Figure:
-    names = [(row["feature"], row["variable"]) for row in rows]
+    names = [("type " * (row["kind"] == "cst") + row["feature"], row["variable"]) for row in rows]
     q_values = np.array([row["q_value"] for row in rows])
     return draw_significance(names, [row["kind"] for row in rows], q_values)

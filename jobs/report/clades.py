@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +10,6 @@ from matplotlib.figure import Figure
 from lake.jobs.report.panels import MOST_OF_A_KIND, Panel, Rows, Scope, grid
 from lake.plots.composition import draw_composition
 from lake.plots.overviews import draw_coverage, draw_divergences
-from lake.plots.style import plain
 
 
 def coverage(scope: Scope) -> Iterator[Panel]:
@@ -57,7 +55,7 @@ def clades(scope: Scope) -> Iterator[Panel]:
             {of_level} and abundance is not null
             order by label, cohort, sample_id
             """,
-            partial(_draw_composition, reference),
+            _draw_composition,
             tabulated=False,
         )
         yield Panel(
@@ -107,11 +105,11 @@ def _draw_coverage(rows: Rows) -> Figure:
     return draw_coverage(depths, breadths, [row["cohort"] for row in rows])
 
 
-def _draw_composition(reference: str, rows: Rows) -> Figure:
+def _draw_composition(rows: Rows) -> Figure:
     classified = [
         row | {"sample": (row["cohort"], row["sample_id"])} for row in rows if row["clade"]
     ]
-    return draw_composition(*grid(classified, "sample", "label", "abundance"), plain(reference))
+    return draw_composition(*grid(classified, "sample", "label", "abundance"), "")
 
 
 def _draw_divergences(rows: Rows) -> Figure:

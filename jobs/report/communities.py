@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -50,7 +49,7 @@ def community_types(scope: Scope) -> Iterator[Panel]:
             from typed join taxa_profiles using (cohort, sample_id, source)
             group by sub_cst, profiles, taxon order by sub_cst, taxon
             """,
-            partial(_draw_taxa, name),
+            _draw_taxa,
             tabulated=False,
         )
         yield Panel(
@@ -61,7 +60,7 @@ def community_types(scope: Scope) -> Iterator[Panel]:
             from community_types {own} and sub_cst is not null
             group by sub_cst order by sub_cst
             """,
-            partial(_draw_scores, name),
+            _draw_scores,
             tabulated=False,
         )
 
@@ -75,10 +74,10 @@ def _draw_types(rows: Rows) -> Figure:
     return draw_bars(names, types, (counts / totals[:, None])[order], "Share of the profiles")
 
 
-def _draw_taxa(name: str, rows: Rows) -> Figure:
+def _draw_taxa(rows: Rows) -> Figure:
     _, taxa, shares = grid(rows, "sub_cst", "taxon", "share")
-    return draw_compositions({row["sub_cst"]: row["profiles"] for row in rows}, taxa, shares, name)
+    return draw_compositions({row["sub_cst"]: row["profiles"] for row in rows}, taxa, shares, "")
 
 
-def _draw_scores(name: str, rows: Rows) -> Figure:
-    return draw_scores({row["sub_cst"]: (row["profiles"], row["scores"]) for row in rows}, name)
+def _draw_scores(rows: Rows) -> Figure:
+    return draw_scores({row["sub_cst"]: (row["profiles"], row["scores"]) for row in rows}, "")

@@ -82,7 +82,7 @@ def domains(scope: Scope) -> Iterator[Panel]:
             {own}
             order by md5(genome) limit {_MOST_CLUSTERED}
             """,
-            partial(_draw_dendrogram, library),
+            _draw_dendrogram,
             tabulated=False,
         )
     yield Panel(
@@ -106,8 +106,8 @@ def _draw_rates(units: str, rows: Rows) -> Figure | None:
     return draw_intervals(names, {f"Genes / {units or 'unit of length'}": rates}, "")
 
 
-def _draw_dendrogram(library: str, rows: Rows) -> Figure:
+def _draw_dendrogram(rows: Rows) -> Figure:
     linkage = ward(np.array([(row["mu"], row["sigma"], row["density"]) for row in rows]))
     tree = tree_of_linkage(linkage, [row["genome"] for row in rows])
     groups = {row["genome"]: row["lineage"] for row in rows}
-    return draw_dendrogram(tree, groups, library, _MOST_NAMED)
+    return draw_dendrogram(tree, groups, "", _MOST_NAMED)

@@ -83,8 +83,11 @@ def _regress(model: Model, rows: pa.Table) -> list[Term]:
 
 
 def _ordinate(model: Model, rows: pa.Table) -> tuple[list[Term], list[dict[str, Any]]]:
-    """Every sample has every feature of its source, so the rows are a grid."""
-    abundances = rows["y"].to_numpy().reshape(len(rows["feature"].unique()), -1).T
+    """A taxon that a cohort cannot have seen counts as 0."""
+    _, firsts, samples = np.unique(rows["unit"], return_index=True, return_inverse=True)
+    features = rows["feature"].combine_chunks().dictionary_encode()
+    abundances = np.zeros((len(firsts), len(features.dictionary)))
+    abundances[samples, features.indices] = rows["y"]
     kept = np.flatnonzero(abundances.any(axis=1))
     if len(kept) > _MOST_ORDINATED:
         raise InputError(
@@ -95,7 +98,7 @@ def _ordinate(model: Model, rows: pa.Table) -> tuple[list[Term], list[dict[str, 
             Term(name, status="too few samples", n=len(kept), n_subjects=len(kept))
             for name in model.terms
         ], []
-    rows, gower = rows.take(kept), gower_matrix(abundances[kept])
+    rows, gower = rows.take(firsts[kept]), gower_matrix(abundances[kept])
     cohorts = np.unique(rows[COHORT].to_numpy(), return_inverse=True)[1]
     found = [
         permanova(gower, name, term_values(name, rows[f"t{n}"]), cohorts)

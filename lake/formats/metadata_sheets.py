@@ -9,7 +9,7 @@ from dataclasses import replace
 from lake.errors import InputError, first_few
 from lake.formats.archive_runs import field_of, merge_attributes
 from lake.formats.cell_types import is_missing
-from lake.formats.sample_sheets import ROLES, RUN_HEADINGS, Sample
+from lake.formats.sample_sheets import ROLES, RUN_HEADINGS, SUBJECT_HEADINGS, Sample
 from lake.formats.sheets import Row, headings_of, parse_sheet, plain_heading, sheet_text, told_apart
 
 _IDENTIFIERS = (
@@ -19,6 +19,7 @@ _IDENTIFIERS = (
     "biosample",
     "runaccession",
     "run",
+    *SUBJECT_HEADINGS,
 )
 
 

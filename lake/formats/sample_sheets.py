@@ -27,7 +27,7 @@ READ_ROLES = {
 ROLES = {"sample_id": ("sampleid", "sample", "samplename", "id"), **READ_ROLES}
 REQUIRED = (["sample_id"], ["fastq_1", "bam"])
 _CHECKSUM_HEADINGS = {"fastq_1": ("md51",), "fastq_2": ("md52",), "bam": ("bammd5",)}
-_SUBJECT_HEADINGS = (
+SUBJECT_HEADINGS = (
     *("subject", "subjectid", "hostsubjectid", "subjectnumber"),
     *("participant", "participantid", "patient", "patientid", "individualid", "donorid"),
 )
@@ -53,12 +53,18 @@ class Sample:
     """Of its rows in a sheet."""
 
     @property
-    def names_subject(self) -> bool:
-        return any(plain_heading(name) in _SUBJECT_HEADINGS for name in self.metadata)
+    def subject_heading(self) -> str | None:
+        """A column such as `patient` that says yes or no names nobody."""
+        found = {
+            plain_heading(name): name
+            for name, cell in self.metadata.items()
+            if cell.lower() not in ("yes", "no", "true", "false")
+        }
+        return next((found[name] for name in SUBJECT_HEADINGS if name in found), None)
 
     @property
     def subject(self) -> str | None:
-        cell = _cell(self.metadata, _SUBJECT_HEADINGS)
+        cell = self.metadata.get(self.subject_heading or "", "")
         return None if is_missing(cell) else cell
 
     def marks(self) -> dict[str, int]:
@@ -173,7 +179,7 @@ def _merge_rows(uri: str, sample_id: str, rows: Sequence[Row], folder: str) -> S
             if is_missing(known):
                 sample.metadata[name] = cell
             elif not is_missing(cell) and cell != known and cell not in known.split(";"):
-                if plain_heading(name) in _SUBJECT_HEADINGS:
+                if plain_heading(name) in SUBJECT_HEADINGS:
                     raise repeated(row, f"with another subject: {known!r}, then {cell!r}")
                 if not labelled:
                     raise repeated(row, f"with another {name}: {known!r}, then {cell!r}{advice}")

@@ -57,20 +57,78 @@ def regress(method: str, y: Reals, terms: Terms, subjects: Integers) -> list[Ter
     if not len(y) or np.ptp(y) == 0:
         fault, sizes = "the outcome does not vary", {"n": len(y), "n_subjects": len(set(subjects))}
         return [Term(name, status=fault, **sizes) for name in terms if name != COHORT]  # type: ignore[arg-type]
-    kept, results = np.ones(len(y), bool), []
-    # A category that has only one outcome has no finite odds, and says nothing of the other terms.
-    for name, values in terms.items() if method != "linear" else ():
-        for level in np.unique(values[kept]).tolist() if values.dtype.kind != "f" else ():
-            if np.ptp(y[own := kept & (values == level)]) == 0:
-                results.append(Term(name, level, status="separated"))
-                kept &= ~own
-    y, subjects = y[kept], subjects[kept]
+    if method == "mixed" and len(set(subjects)) == len(y):
+        method = "logistic"  # Nothing tells a subject's intercept from chance.
+    kept, separated = (np.ones(len(y), bool), []) if method == "linear" else _separated(y, terms)
+    results = _regress_rest(
+        method, y[kept], {name: its[kept] for name, its in terms.items()}, subjects[kept]
+    )
+    results = [
+        its
+        for its in results
+        if its.estimate is not None or not any(its.term == term.term for term in separated)
+    ]
+    loglik = next((its.loglik for its in results if its.loglik is not None), None)
+    for term in separated:
+        if term.baseline is not None or terms[term.term].dtype.kind == "f":
+            full = loglik if kept.any() else 0.0
+            term = term._replace(
+                p_value=_chance_of_separation(method, y, terms, subjects, term, full)
+            )
+        results.append(term)
+    sizes = {"n": int(kept.sum()), "n_subjects": len(set(subjects[kept]))}
+    return [its._replace(**sizes) for its in results]  # type: ignore[arg-type]
 
-    fitted, columns = [Term("intercept")], [np.ones(len(y))]
-    for name, values in terms.items() if len(y) else ():
-        own = coded(name, values[kept])
-        if not own and name != COHORT and not any(its.term == name for its in results):
-            results.append(Term(name, status="the term does not vary"))
+
+def _separated(y: Reals, terms: Terms) -> tuple[NDArray[np.bool_], list[Term]]:
+    """The other samples, and the categories that have only one outcome.
+
+    Those have no finite odds, and say nothing of the other terms. Two numbers are categories too.
+    """
+    kept, found = np.ones(len(y), bool), []
+    for name, values in terms.items():
+        levels = np.unique(values[kept]).tolist()
+        if values.dtype.kind == "f" and len(levels) != 2:
+            continue
+        uniform = [level for level in levels if np.ptp(y[kept & (values == level)]) == 0]
+        if uniform and len(levels) == 2:
+            found.append(coded(name, values[kept])[0][0]._replace(status="separated"))
+        else:
+            found += [Term(name, level, status="separated") for level in uniform]
+        kept &= ~np.isin(values, uniform)
+    return kept, found
+
+
+def _chance_of_separation(
+    method: str, y: Reals, terms: Terms, subjects: Integers, term: Term, loglik: float | None
+) -> float | None:
+    """By the likelihood ratio or, if that is larger as it is with few cases, by Fisher's test."""
+    from scipy import stats
+
+    if term.term == COHORT or loglik is None:
+        return None
+    others = {name: values for name, values in terms.items() if name != term.term}
+    kept = _separated(y, others)[0]
+    values = terms[term.term][kept]
+    without = _regress_rest(
+        method, y[kept], {n: v[kept] for n, v in others.items()}, subjects[kept]
+    )
+    table = stats.contingency.crosstab(values, y[kept]).count
+    if not without or without[0].loglik is None or table.shape != (2, 2):
+        return None
+    ratio = special.chdtrc(1, max(2 * (loglik - without[0].loglik), 0))
+    return float(max(ratio, stats.fisher_exact(table).pvalue))
+
+
+def _regress_rest(method: str, y: Reals, terms: Terms, subjects: Integers) -> list[Term]:
+    """Fit the terms that can be told apart."""
+    fitted, columns, results = [Term("intercept")], [np.ones(len(y))], []
+    for name, values in terms.items():
+        own = coded(name, values) if len(y) else []
+        if not own and name != COHORT:
+            results.append(
+                Term(name, status="the term does not vary" if len(y) else "too few samples")
+            )
         for term, column in own:
             if _adds_to(columns, column):
                 fitted.append(term)
@@ -86,10 +144,8 @@ def regress(method: str, y: Reals, terms: Terms, subjects: Integers) -> list[Ter
                 term._replace(status=fault if np.ptp(column) else "the term does not vary")
             )
     if len(y) < len(columns) + 2:
-        results += [term._replace(status="too few samples") for term in fitted[1:]]
-    else:
-        results = _fit(method, y, np.column_stack(columns), subjects, fitted) + results
-    return [its._replace(n=len(y), n_subjects=len(set(subjects))) for its in results]
+        return results + [term._replace(status="too few samples") for term in fitted[1:]]
+    return _fit(method, y, np.column_stack(columns), subjects, fitted) + results
 
 
 def _adds_to(columns: list[Reals], column: Reals) -> bool:
@@ -108,12 +164,18 @@ def _fit(method: str, y: Reals, design: Reals, subjects: Integers, terms: list[T
             from statsmodels.genmod.generalized_linear_model import GLM
             from statsmodels.regression.linear_model import OLS
 
-            if method == "linear":
-                # Abundances are mostly zero, and nothing like normal with one variance.
-                found, freedom = OLS(y, design).fit(cov_type="HC3"), len(y) - design.shape[1]
-            else:
-                found = GLM(y, design, Binomial()).fit()
+            found = (OLS(y, design) if method == "linear" else GLM(y, design, Binomial())).fit()
             estimates, errors, loglik = found.params, found.bse, found.llf
+            if method == "linear":
+                # Abundances have no one variance. But robust errors alone take a small group
+                # that is all zeros for certain.
+                spread = found.model.pinv_wexog
+                alone = np.einsum("ij,ji->i", design, spread) > 1 - 1e-9
+                errors, freedom = np.fmax(errors, found.HC3_se), found.df_resid
+                # One sample that a term fits exactly shows nothing of its variance.
+                errors[
+                    (np.abs(spread[:, alone]) * np.ptp(design, axis=0)[:, None] > 1e-6).any(axis=1)
+                ] = np.inf
             converged = getattr(found, "converged", True)
     separated = method != "linear" and not (errors * np.ptp(design, axis=0) < _LARGEST_ERROR).all()
     if separated or not converged:

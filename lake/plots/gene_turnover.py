@@ -79,7 +79,7 @@ def draw_intervals(
         axes.plot(estimate, np.arange(len(names)), "o", color=INK, markersize=3.5)
         axes.set_xlabel(plain(label), size=9)
         axes.tick_params(labelsize=8)
-        axes.locator_params("x", nbins=3)
+        axes.locator_params("x", nbins=3 if len(panels) > 1 else 7)
         open_frame(axes)
     row[0].set(
         yticks=range(len(names)), yticklabels=list(map(plain, names)), ylim=(len(names) - 0.5, -0.5)

@@ -88,8 +88,12 @@ def catalogue() -> list[dict[str, str]]:
 
 
 def explain(error: duckdb.Error) -> str:
-    """DuckDB's message, less its drawing of the query and its guesses at unloaded tables."""
-    message = str(error).split("\n\nLINE ")[0]
+    """DuckDB's message, less its drawing of the query, its overloads and its misleading guesses."""
+    message = re.split(r"\n\nLINE |\s+Candidate functions:", str(error))[0]
+    if missing := re.search(r'Could not find key (".*") in struct', message):
+        return f"there is no column or key {missing[1]}; `DESCRIBE samples` lists the variables"
+    if '"array_extract" must be a constant' in message:
+        return "a macro takes its variable's name in quotes, as in rank_test('clade', 'age')"
     return re.sub(r"\nDid you mean .*", "", message) if "Table with name" in message else message
 
 
@@ -127,7 +131,9 @@ def _load(
     loaded.add(name)
     if script := _definitions().get(name):
         loaded.update(other for other, text in _definitions().items() if text is script)
-        for needed in _words(re.sub(r"--.*", "", script)):
+        # A string of one word can name a table. Longer ones are messages.
+        code = re.sub(r"--.*|'(\w*)'|'[^']*'", r" \1 ", script)
+        for needed in _words(code):
             _load(connection, snapshot, needed, loaded)
         connection.execute(script)
     elif name in sql_functions.FUNCTIONS:

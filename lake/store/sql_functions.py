@@ -43,6 +43,17 @@ def _t(t: Any, freedom: Any) -> Any:
     return 2 * special.stdtr(freedom, -np.abs(t))
 
 
+def _binomial_tail(
+    seen: pa.ChunkedArray, trials: pa.ChunkedArray, chance: pa.ChunkedArray
+) -> pa.Array:
+    """Of `seen` or more."""
+    from scipy import special
+
+    least, total = seen.to_numpy(), trials.to_numpy()
+    found = special.betainc(least, total - least + 1, chance.to_numpy())
+    return pa.array(np.where(least > 0, found, 1), from_pandas=True)
+
+
 def _ks_chance(strata: pa.ChunkedArray) -> pa.Array:
     """From how many subjects of each of two groups have each value."""
     from scipy import stats
@@ -79,6 +90,7 @@ def _stratified_chi2(features: pa.ChunkedArray) -> pa.Array:
 FUNCTIONS: dict[str, tuple[Callable[..., pa.Array], list[Any], Any]] = {
     "chi2_tail": _tail(_chi2),
     "t_tail": _tail(_t),
+    "binomial_tail": (_binomial_tail, ["DOUBLE"] * 3, "DOUBLE"),
     "ks_chance": (_ks_chance, ["STRUCT(y DOUBLE, n BIGINT, is_first BOOLEAN)[]"], "DOUBLE"),
     "stratified_chi2": (_stratified_chi2, [_CELLS], "DOUBLE[]"),
 }

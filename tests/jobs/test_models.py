@@ -8,6 +8,7 @@ import numpy as np
 import polars
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 import lake
@@ -16,6 +17,8 @@ from lake import InputError
 from lake.jobs.engine.cluster import Cluster
 from lake.jobs.engine.runner import Options, refresh
 from lake.jobs.stages.models import MODEL
+from lake.kernels.permanova import gower_matrix, permanova
+from lake.kernels.regression import regress
 from lake.store.connection import catalogue
 from lake.store.location import Location
 from lake.store.snapshots import Store
@@ -96,11 +99,18 @@ def test_regressions_and_permanova_follow_their_definitions(tmp_path, scheduler)
         for r in opened.sql("from model_results").to_dicts()
     }
     design = np.column_stack([np.ones(count), cohort, dose, site == "leg"])
-    for method, theirs in (
-        ("linear", sm.OLS(values[:, 2], design).fit(cov_type="HC3", use_t=True)),
-        ("logistic", sm.Logit(values[:, 2] > 0.01, design).fit(disp=False)),
+    for method, fits in (
+        (
+            "linear",
+            [
+                sm.OLS(values[:, 2], design).fit(cov_type=its, use_t=True)
+                for its in ("HC3", "nonrobust")
+            ],
+        ),
+        ("logistic", [sm.Logit(values[:, 2] > 0.01, design).fit(disp=False)]),
     ):
         for place, term in enumerate(("intercept", "cohort", "dose (mg)", "site")):
+            theirs = fits[np.argmax([its.bse[place] for its in fits])]
             ours = [found[method, "c2", term][name] for name in ("estimate", "se", "p_value")]
             assert ours == pytest.approx(
                 [theirs.params[place], theirs.bse[place], theirs.pvalues[place]], rel=1e-4
@@ -130,11 +140,36 @@ def test_regressions_and_permanova_follow_their_definitions(tmp_path, scheduler)
     assert not rows(opened, "from model_results")
     with pytest.raises(InputError, match="sex"):
         opened.add_model("x", "linear", "sex", kind="clade")
+    with pytest.raises(InputError, match="give --term for each"):
+        opened.add_model("x", "linear", "site,region", kind="clade")
+
+
+def test_regressions_are_not_fooled_by_small_groups_or_by_separation():
+    rng, each, case = np.random.default_rng(0), np.arange(200), (np.arange(200) < 20) * 1.0
+    outcomes = rng.random((300, 200)) * (rng.random((300, 200)) < 0.1)
+    assert (
+        np.mean([regress("linear", y, {"x": case}, each)[1].p_value < 0.05 for y in outcomes])
+        <= 0.07
+    )
+    alone = np.where(each, "a", "b")
+    assert [its.status for its in regress("linear", outcomes[0], {"x": alone}, each)] == [
+        "ok",
+        "too few samples",
+    ]
+
+    dose = rng.normal(size=200)
+    y = (rng.random(200) < 1 / (1 + np.exp(-dose))) * (1 - case)
+    assert regress("mixed", y, {"dose": dose}, each) == regress("logistic", y, {"dose": dose}, each)
+    for values in (case, np.where(case, "ill", "well")):
+        found = {its.term: its for its in regress("logistic", y, {"x": values, "dose": dose}, each)}
+        rest = sm.Logit(y[20:], sm.add_constant(dose[20:])).fit(disp=False)
+        assert found["dose"].estimate == pytest.approx(rest.params[1])
+        assert found["x"].status == "separated"
+        table = stats.contingency.crosstab(case, y).count
+        assert stats.fisher_exact(table).pvalue <= found["x"].p_value < 1e-4
 
 
 def test_permanova_is_not_fooled_by_cohorts():
-    from lake.kernels.permanova import gower_matrix, permanova
-
     rng, cohorts, p_values = np.random.default_rng(1), np.arange(60) % 3, []
     for _ in range(100):
         gower = gower_matrix(rng.random((60, 4)) + 3 * np.eye(4)[cohorts])
@@ -145,7 +180,7 @@ def test_permanova_is_not_fooled_by_cohorts():
 def test_sheets_are_typed_matched_and_corrected(tmp_path, caplog):
     opened, sheet = lake.open(tmp_path / "lake"), tmp_path / "sheet.csv"
     (tmp_path / "p.csv").write_text(
-        "sample_id,Lactobacillus iners,Gardnerella vaginalis\n001,5,5\n002,9,0\n"
+        "sample_id,Lactobacillus iners,Gardnerella vaginalis\n001,500,500\n002,900,0\n"
     )
     opened.add_profiles("a", tmp_path / "p.csv", source="16S")
     sheet.write_text(
@@ -190,13 +225,42 @@ def test_sheets_are_typed_matched_and_corrected(tmp_path, caplog):
     assert opened.verify().faults == []
 
 
+def test_later_sheets_keep_subjects_describe_them_and_mend_a_type(tmp_path, caplog):
+    opened, sheet = lake.open(tmp_path / "lake"), tmp_path / "sheet.csv"
+
+    def add(text, **options):
+        sheet.write_text(text)
+        opened.add_metadata("c", sheet, **options)
+        return "".join(
+            row[0] for row in rows(opened, "select subject from samples order by sample_id")
+        )
+
+    assert add("sample,Subject.ID,age\na,P,30s\nb,P,31\nc,Q,40\n") == "PPQ"
+    assert add("sample,Patient\na,yes\nb,yes\nc,no\n") == "PPQ"
+    assert add("sample,donor_id\na,X\nb,X\nc,X\n") == "PPQ"
+    assert "keep their subjects" in caplog.text
+    assert add("sample,Subject.ID\nb,Q\n") == "PQQ"
+    add("Subject.ID,bmi\nP,20\nQ,25\n")
+    add("sample,age\na,35\n")
+    assert rows(opened, "select age, bmi from samples order by sample_id") == [
+        (35, 20),
+        (31, 25),
+        (40, 25),
+    ]
+    assert add("sample,donor_id\nc,X\nD,Y\n", subject="donor id") == "YPQX"
+    assert "1 row(s) match no sample, and are new samples: 'D'" in caplog.text
+    with pytest.raises(InputError, match="is it 'c'"):
+        opened.add_metadata("C", sheet)
+
+
 def test_other_clients_read_the_lake(strainlake, tmp_path):
     (sheet := tmp_path / "s.csv").write_text("sample_id,note\na,=1+1\nb,x;y\n")
     (opened := lake.open(tmp_path / "lake")).add_metadata("c", sheet)
     script = "create view v as\nfrom samples;\n"
-    script += "select note from v where note != 'x;\ny' order by 1;\n.list\n"
+    script += "select note from v where note != 'x;\ny' order by 1; select '=é'::enum('=é') e;\n"
+    script += "-- a comment; no more\n.list\n"
     process = strainlake("--lake", opened.uri, "sql", "--format", "csv", input=script)
-    assert process.stdout.startswith("note\n'=1+1\nx;y\n"), process.stderr
+    assert process.stdout.startswith("note\n'=1+1\nx;y\ne\n'=é\n"), process.stderr
     assert re.search(r"^rank_test +macro +\(kind, variable\)", process.stdout, re.M)
     assert strainlake("--lake", opened.uri, "sql", input="from nothing;").returncode == 2
     assert [entry["name"] for entry in catalogue() if not entry["meaning"]] == []

@@ -8,8 +8,10 @@ import pytest
 from scipy import stats
 from statsmodels.stats.contingency_tables import StratifiedTable
 
+import lake
 from benchmarks.synthetic_cohorts import lake_of_calls
 from lake import InputError
+from lake.jobs.outputs.files import write_csv
 from lake.jobs.settings import DEFAULTS
 from lake.kernels.clade_calls import CallRules, Reads, call_clades
 from lake.kernels.tree_posterior import Nesting
@@ -157,7 +159,7 @@ def test_prevalence_tests(study, variable):
                     assert row["effect"] == near(theirs.oddsratio_pooled)
                 assert row["p_value"] == near(stats.chi2.sf(theirs.test_null_odds().statistic, 1))
         elif not tables:
-            assert row["p_value"] in (None, pytest.approx(1))
+            assert (row["p_value"], bool(row["note"])) == (None, True)
         elif len(tables[0]) == 2:
             odds, p_value = stats.fisher_exact(tables[0])
             assert row["p_value"] == near(p_value)
@@ -254,9 +256,82 @@ def test_mistakes_are_named_and_shallow_samples_are_missing(tmp_path):
         ("rank_test('clade', 'ag.*')", r"ag\.\*"),
         ("rank_test('clade', 'age', baseline := 'x')", "no chosen sample has the baseline x"),
         ("feature_test('clade', 'taxon', 'x')", "has no taxon x"),
+        ("rank_test('clade', age)", "name in quotes"),
+        ("type_test('clade')", "has no centroids"),
+        (
+            "(with two as (select cohort, sample_id, x from samples, range(2) t(x)) "
+            "from rank_test('clade', 'x', among := 'two'))",
+            "several values of x",
+        ),
     ):
         with pytest.raises((InputError, duckdb.Error), match=cause):
             rows(opened, f"from {query}")
+
+
+def test_a_few_carriers_in_a_small_group_are_no_discovery(tmp_path):
+    rng, group = np.random.default_rng(0), np.repeat([0, 1, 2, 3], [220, 140, 30, 10])
+    values = rng.uniform(0.1, 1, (400, 500)) * (rng.random((400, 500)) < 0.005)
+    values[:, 0] = (np.arange(400) >= 392) / 2
+    metadata = {"site": group, "rare": (group == 3) * 1, "dose": (group == 3) * rng.random(400)}
+    opened = lake_of_calls(tmp_path, ["a"] * 400, metadata, np.full(400, 9.0), values)
+    assert (
+        np.sum(stats.mannwhitneyu(*np.split(values[:, values.any(axis=0)], [390])).pvalue < 1e-4)
+        > 1
+    )
+    for test, variable in (
+        ("rank", "rare"),
+        ("rank", "site"),
+        ("prevalence", "site"),
+        ("correlation", "dose"),
+    ):
+        query = f"select feature, test, p_value from {test}_test('clade', '{variable}')"
+        ((feature, used, p_value),) = rows(
+            opened, f"{query} where cohort is null and q_value < 0.05"
+        )
+        assert (feature, used) == ("c0", "binomial bound")
+        assert p_value == near((4 if variable == "site" else 2) * stats.binom.sf(7, 8, 10 / 400))
+        assert p_value > stats.hypergeom.sf(7, 400, 10, 8)
+    query = "with t as (select *, hash(sample_id) / 2 x from samples) "
+    with pytest.raises(duckdb.Error, match="too many for groups"):
+        rows(opened, f"{query} from rank_test('clade', 'x', among := 't')")
+
+
+def test_cohorts_that_lack_a_level_keep_the_effect_on_one_scale(tmp_path):
+    site = np.r_[np.arange(30) % 3, np.arange(30) % 2, np.zeros(10, int)]
+    values = (site == 0)[:, None] / 2
+    cohorts = ["a"] * 30 + ["b"] * 30 + ["c"] * 10
+    opened = lake_of_calls(tmp_path, cohorts, {"site": site}, np.full(70, 9.0), values)
+    for test in ("rank", "prevalence"):
+        query = f"select effect, note from {test}_test('clade', 'site') where cohort is null"
+        assert rows(opened, query) == [(near(1), "the variable varies in only 2 of the 3 cohorts")]
+    query = """with others as (from samples where cohort = 'a')
+        select n from feature_test('clade', 'clade', 'c0', among := 'others', stratify := false)"""
+    assert rows(opened, query) == [(30,)]
+
+
+def test_profiles_depth_and_resolution_are_no_association(tmp_path):
+    rng, opened, table = np.random.default_rng(0), lake.open(tmp_path / "lake"), tmp_path / "t.csv"
+    names = [f"Lactobacillus sp{n}" for n in range(150)]
+    shares, deep = rng.dirichlet(np.geomspace(2, 0.01, 150), 300), np.arange(300) % 2
+    counts = rng.multinomial(np.r_[8, np.where(deep, 20_000, 1000)[1:]], shares)
+    write_csv(table, [["sample_id", *names], *([f"s{n}", *its] for n, its in enumerate(counts))])
+    opened.add_profiles("a", table)
+    sheet = [["sample_id", "deep", "other"], *([f"s{n}", deep[n], n // 2 % 2] for n in range(300))]
+    opened.add_metadata("a", write_csv(table, sheet))
+    for test in ("rank", "correlation"):
+        query = "select avg((p_value < 0.05)::int), max(detection_limit), max(n) "
+        query += f"from {test}_test('taxon', '{{}}')"
+        ((share, limit, n),) = rows(opened, query.format("deep"))
+        assert (share <= 0.07, limit, n) == (True, 0.005, 299)
+        assert rows(opened, query.format("other"))[0][1] is None
+    relative = counts / counts.sum(axis=1, keepdims=True)
+    assert np.mean(stats.mannwhitneyu(relative[::2], relative[1::2]).pvalue < 0.05) > 0.2
+
+    coarse = [["sample_id", "g_Lactobacillus", "Gardnerella vaginalis"], ["x", 900, 100]]
+    opened.add_profiles("b", write_csv(table, coarse))
+    query = "select cohort, count(distinct feature), count(*) filter (feature like 'Gardn%') "
+    query += "from features group by 1 order by 1"
+    assert rows(opened, query) == [("a", 151, 299), ("b", 2, 1)]
 
 
 def called(rng, shares, depths):
