@@ -18,10 +18,9 @@ from lake.jobs.stages.clade_calls import calls_by
 from lake.jobs.stored_evidence import needs_of, read_evidence
 from lake.jobs.stored_genomes import load_genome
 from lake.kernels.clade_calls import joint_posterior
-from lake.kernels.clade_levels import common_ancestors
 from lake.kernels.clade_posterior import joined
 from lake.kernels.frequency_grids import STEPS
-from lake.kernels.phylogeny import Tree
+from lake.kernels.phylogeny import Tree, common_ancestors
 from lake.kernels.sequences import Reals
 from lake.kernels.zero_inflated import divergence_density
 from lake.plots.clade_evidence import EITHER, MEMBERS, RELATIVE, Curves, draw_evidence

@@ -9,8 +9,7 @@ from typing import Any
 
 from lake.errors import InputError, first_few
 from lake.formats.trees import parse_tree
-from lake.kernels.clade_levels import common_ancestors
-from lake.kernels.phylogeny import Tree
+from lake.kernels.phylogeny import Tree, common_ancestors
 from lake.store.location import Location
 
 NAMES = ""
@@ -30,18 +29,19 @@ def intended_members(given: Given, listed: Mapping[str, set[str]], tree: Tree | 
     if tree is None:
         return {record["label"]: frozenset(record["genomes"]) for record in records}
     found: dict[str, frozenset[str] | InputError] = {}
+    tips = tree.tip_names
     joined = common_ancestors(tree, [r["genomes"] for r in records])
     for record, match in zip(records, joined, strict=True):
-        label = record["label"]
-        if match is None:
+        label, below = record["label"], frozenset(tips[match.tips] if match else ())
+        if not below:
             found[label] = InputError(f"none of the genomes of {label!r} is in the tree")
-        elif others := listed[record["listed"]].intersection(match[1]) - set(record["genomes"]):
+        elif others := (listed[record["listed"]] & below) - set(record["genomes"]):
             found[label] = InputError(
                 f"the genomes of {label!r} are not a clade: the smallest that holds them also "
                 f"holds {first_few(sorted(others))}"
             )
         else:
-            found[label] = frozenset(match[1])
+            found[label] = below
     return found
 
 

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from lake.formats.gene_matrices import GeneMatrix
-from lake.kernels.clade_levels import common_ancestors
 from lake.kernels.gene_turnover import Branches
-from lake.kernels.phylogeny import Tree
+from lake.kernels.phylogeny import Tree, common_ancestors
 from lake.store.location import Location
 
 _CELLS_PER_BLOCK = 20_000_000
@@ -68,8 +67,9 @@ def clade_rows(rows: pa.Table, members: list[str]) -> pa.Table:
         return rows
     (found,) = common_ancestors(tree := tree_of(rows), [members])
     assert found
-    node, (starts, ends) = found[0], tree.tip_ranges()
-    rows = rows.slice(node, int(np.count_nonzero(starts[node + 1 :] < ends[node])))
+    # A node's row is one before its number, and its subtree ends with its last tip.
+    node, last = found.node, int(tree.tips[found.tips][-1])
+    rows = rows.slice(node, last - node)
     for name in ("branch", "parent", "depth"):
         values = rows[name].to_numpy()
         origin = values.min() if name == "depth" else node

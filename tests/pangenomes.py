@@ -20,6 +20,11 @@ def key_of(row):
     return row["n_tips"], row["first_tip"], row["last_tip"]
 
 
+def ladder_newick(tips):
+    """Tip n joins all those before it."""
+    return "(" * (tips - 1) + "t0:1" + "".join(f",t{tip}:1):1" for tip in range(1, tips)) + ";"
+
+
 def matrix_path(folder, name):
     own = folder / name / "matrix.Rtab.gz"
     return own if own.exists() else folder / name.split("_")[0] / "matrix.Rtab.gz"

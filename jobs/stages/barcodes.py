@@ -22,9 +22,9 @@ from lake.jobs.stored_genomes import References, allele_column, load_genome, pos
 from lake.jobs.stored_isolates import isolates_of, stored_differences
 from lake.jobs.stored_names import name_stored_clades
 from lake.kernels.barcodes import Barcode
-from lake.kernels.clade_levels import common_ancestors
 from lake.kernels.clade_markers import CladeRules, find_clades
 from lake.kernels.core_sites import CoreRules, tally_runs, uncalled
+from lake.kernels.phylogeny import common_ancestors
 from lake.kernels.sequences import Genome, Integers, Reals
 from lake.store import schemas
 
@@ -86,7 +86,7 @@ def _from_tree(task: Task, reference: Genome) -> Output:
         given = task.unit.inputs["forced"]
         intended = intended_members(given, listed_genomes(task.location, given), tree)
         wanted = [genomes for genomes in intended.values() if isinstance(genomes, frozenset)]
-        forced = {match[0] for match in common_ancestors(tree, wanted) if match}
+        forced = {match.node for match in common_ancestors(tree, wanted) if match}
         found = find_clades(tree, alignment.alleles, rules, forced, barred)
         branches = [(tree.length[clade.node], tree.support[clade.node]) for clade in found]
 

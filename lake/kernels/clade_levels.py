@@ -1,15 +1,11 @@
-"""Levels, which are sets of disjoint clades, and finding the clade that some genomes stand for."""
+"""The default level: a set of disjoint clades that shows the main lineages."""
 
 from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
-
-import numpy as np
-
-from lake.kernels.phylogeny import Tree
 
 MOST_CLADES = 20
 LEAST_KEPT = 0.8
@@ -52,21 +48,3 @@ def default_level(clades: Mapping[str, Nested]) -> list[str]:
             level.remove(name)
             enter(children[name])
     return sorted(level)
-
-
-def common_ancestors(
-    tree: Tree, groups: Iterable[Collection[str]]
-) -> list[tuple[int, list[str]] | None]:
-    """For each group, the node that joins those of its genomes that are tips, and its own tips."""
-    names = tree.tip_names
-    place = {name: number for number, name in enumerate(names)}
-    starts, ends = tree.tip_ranges()
-    found: list[tuple[int, list[str]] | None] = []
-    for group in groups:
-        if places := [place[genome] for genome in group if genome in place]:
-            # In preorder, the last node that spans them all is the smallest.
-            node = int(np.flatnonzero((starts <= min(places)) & (ends > max(places)))[-1])
-            found.append((node, names[starts[node] : ends[node]]))
-        else:
-            found.append(None)
-    return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,20 @@ class Clade:
     alleles: Codes
 
 
+class _Runs(NamedTuple):
+    """Alleles whose carriers are consecutive among the tips that have a call."""
+
+    columns: Integers
+    alleles: Codes
+    carriers: NDArray[np.int32]
+    first: NDArray[np.int32]
+    last: NDArray[np.int32]
+    before: NDArray[np.int32]
+    """The nearest earlier tip with another allele, or -1."""
+    after: NDArray[np.int32]
+    """The nearest later one, or the number of tips."""
+
+
 def find_clades(
     tree: Tree,
     alleles: Codes,
@@ -49,18 +64,7 @@ def find_clades(
     A marker is an allele that every member with a call has, and that no other genome has, at a
     site that is not `barred`. A `forced` node needs nothing but enough markers.
     """
-    # A clade's tips are consecutive, so an allele is confined to a clade if its first and last
-    # carriers are members.
-    shape = (alleles.shape[1], N + 1)
-    carriers, first, last = np.zeros(shape, np.int32), np.zeros(shape, int), np.zeros(shape, int)
-    everywhere = np.arange(alleles.shape[1])
-    for tip, row in enumerate(alleles):
-        carriers[everywhere, row] += 1
-        last[everywhere, row] = tip
-    for tip, row in reversed(list(enumerate(alleles))):
-        first[everywhere, row] = tip
-    if barred is not None:
-        first[barred] = -1
+    runs = _lone_runs(alleles, barred)
 
     names = tree.tip_names
     starts, ends = tree.tip_ranges()
@@ -76,13 +80,46 @@ def find_clades(
             or tree.support[node] < rules.min_support
         ):
             continue
-        enough = (carriers == size) | ((size - carriers) / size < rules.max_missing_members)
-        columns, found = np.nonzero(((first >= start) & (last < end) & enough)[:, :N])
-        uncalled = (alleles[start:end, columns] == N).sum(axis=0)
-        unanimous = carriers[columns, found] + uncalled == size
-        if unanimous.sum() >= rules.min_markers:
+        # A clade's tips are consecutive, so it must hold the run and neither of its neighbours.
+        starts_here = (runs.before < start) & (start <= runs.first)
+        own = np.flatnonzero(starts_here & (runs.last < end) & (end <= runs.after))
+        missing = size - runs.carriers[own]
+        own = own[(missing == 0) | (missing / size < rules.max_missing_members)]
+        if len(own) >= rules.min_markers:
             members = tuple(names[start:end])
-            markers = columns[unanimous], found[unanimous].astype(np.uint8)
+            markers = runs.columns[own], runs.alleles[own]
             clades.append(Clade(node, enclosing[node], members, *markers))
             enclosing[node] = len(clades) - 1
     return clades
+
+
+def _lone_runs(alleles: Codes, barred: NDArray[np.bool_] | None) -> _Runs:
+    """In the order of their columns, from one pass over the tips."""
+    tips, sites = alleles.shape
+    runs, carriers, first, last, before, after = np.zeros((6, sites, N + 1), np.int32)
+    # For each site: the latest call, its tip, and the number of calls so far.
+    current, latest = np.full(sites, N, np.uint8), np.full(sites, -1, np.int32)
+    calls = np.zeros(sites, np.int32)
+
+    def end_runs(columns: Integers, tip: int) -> None:
+        ending = columns, current[columns]
+        last[ending], after[ending] = latest[columns], tip
+        carriers[ending] += calls[columns]
+
+    for tip, row in enumerate(alleles):
+        called = row != N
+        columns = np.flatnonzero(called & (row != current))
+        end_runs(columns, tip)
+        starting = columns, row[columns]
+        first[starting], before[starting] = tip, latest[columns]
+        carriers[starting] -= calls[columns]
+        runs[starting] += 1
+        current[columns], latest[called] = row[columns], tip
+        calls += called
+    end_runs(np.arange(sites), tips)
+
+    if barred is not None:
+        runs[barred] = 0
+    columns, found = lone = np.nonzero(runs == 1)
+    bounds = first[lone], last[lone], before[lone], after[lone]
+    return _Runs(columns, found.astype(np.uint8), carriers[lone], *bounds)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+LONGEST_NAME = 255
+_TOP = "C"
 
 
 class Lineage(NamedTuple):
@@ -35,7 +39,7 @@ def name_clades(
 
     An earlier name goes to the smallest clade that holds all of its genomes that are still in
     use, provided that it holds none that were outside. Any other clade gets the first number
-    below its parent that was never given.
+    below its parent that was never given, or at the top if that name would be too long.
 
     >>> first, second = frozenset("abc"), frozenset("def")
     >>> earlier = {"C.1": Lineage(second, first)}
@@ -55,11 +59,14 @@ def name_clades(
     for *_, name, clade in sorted(claims):
         names.setdefault(clade, name)
 
-    taken = set(earlier)
+    numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+
+    def unused(stem: str) -> str:
+        candidates = (f"{stem}.{number}" for number in numbers[stem])
+        return next(name for name in candidates if name not in earlier)
+
     for clade, parent in enumerate(parents):
         if clade not in names:
-            stem = "C" if parent is None else names[parent]
-            candidates = (f"{stem}.{number}" for number in itertools.count(1))
-            names[clade] = next(name for name in candidates if name not in taken)
-            taken.add(names[clade])
+            name = unused(_TOP if parent is None else names[parent])
+            names[clade] = name if len(name) <= LONGEST_NAME else unused(_TOP)
     return [names[clade] for clade in range(len(members))]

@@ -109,10 +109,15 @@ def cophenetic_correlation(first: Reals, second: Reals) -> float:
 def common_nodes(first: Reals, second: Reals) -> float:
     """The share of nodes that both have. As in dendextend, tips count, so it is over a half."""
 
-    def nodes(linkage: Reals) -> set[int]:
-        below = [1 << tip for tip in range(len(linkage) + 1)]
+    places = np.argsort(hierarchy.leaves_list(first)).tolist()
+
+    def nodes(linkage: Reals) -> set[tuple[int, int, int]]:
+        # In the first's order its nodes have no gaps, so their ends and sizes tell their tips.
+        lowest, highest = places.copy(), places.copy()
         for left, right in linkage[:, :2].astype(int):
-            below.append(below[left] | below[right])
-        return set(below)
+            lowest.append(min(lowest[left], lowest[right]))
+            highest.append(max(highest[left], highest[right]))
+        sizes = [1] * len(places) + linkage[:, 3].astype(int).tolist()
+        return set(zip(lowest, highest, sizes, strict=True))
 
     return len(nodes(first) & nodes(second)) / (2 * len(first) + 1)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,12 +46,33 @@ class Tree:
         return first, first + size
 
 
+class Ancestor(NamedTuple):
+    node: int
+    tips: slice
+    """Those below it, in `Tree.tips`."""
+
+
 def node_heights(tree: Tree) -> Reals:
     """Each node's distance from the root."""
     heights = np.zeros(len(tree.parent))
     for node in range(1, len(heights)):
         heights[node] = heights[tree.parent[node]] + tree.length[node]
     return heights
+
+
+def common_ancestors(tree: Tree, groups: Iterable[Collection[str]]) -> list[Ancestor | None]:
+    """For each group, the node that joins those of its names that are tips, if any is."""
+    node_of = dict(zip(tree.tip_names, tree.tips.tolist(), strict=True))
+    starts, ends = tree.tip_ranges()
+
+    def join(nodes: list[int]) -> Ancestor:
+        first, last = min(nodes), max(nodes)
+        # In preorder, all after the first tip up to the last are below it, and one is its child.
+        node = first if first == last else int(tree.parent[first + 1 : last + 1].min())
+        return Ancestor(node, slice(starts[node], ends[node]))
+
+    known = ([node_of[name] for name in group if name in node_of] for group in groups)
+    return [join(nodes) if nodes else None for nodes in known]
 
 
 def prune(tree: Tree, names: Collection[str]) -> Tree:

@@ -14,7 +14,7 @@ from lake.formats.trees import format_newick
 from lake.jobs import stored_pangenomes
 from lake.jobs.demo.pangenome import write_rtab
 from lake.kernels.pangenome_simulation import Exchange
-from tests.pangenomes import key_of, matrix_path, records
+from tests.pangenomes import key_of, ladder_newick, matrix_path, records
 from tests.small_species import rows
 
 ODD = "it's a/b:c ..; 菌"
@@ -274,3 +274,19 @@ def test_odd_trees_are_fitted_or_refused_with_the_cause(strainlake, scheduler, t
     ]
     assert rows(opened, "select count(p_value), count(*) from gain_loss_rates") == [(0, 9)]
     assert "few_events" in strainlake("--lake", opened.uri, "status").stdout
+
+
+def test_a_ladder_of_20000_tips_has_a_row_for_each_branch(scheduler, tmp_path):
+    tips, sizes = 20_000, [5000, 12_000]
+    (newick := tmp_path / "ladder.nwk").write_text(ladder_newick(tips))
+    presence = np.arange(tips) < np.array(sizes)[:, None]
+    matrix = write_rtab(tmp_path / "ladder.Rtab", [f"t{tip}" for tip in range(tips)], presence)
+    opened = lake.open(tmp_path / "lake")
+    opened.add_pangenome("ladder", matrix, newick)
+    opened.config("gain_loss.replicates", 100)
+    assert not opened.refresh(scheduler=scheduler).failed
+    assert rows(opened, "select count(*), max(depth) from branch_events") == [
+        (2 * tips - 2, tips - 2)
+    ]
+    changed = "select n_tips, gains, losses from branch_events where events > 0 order by n_tips"
+    assert rows(opened, changed) == [(size, 1, 0) for size in sizes]

@@ -183,3 +183,14 @@ def test_correlations_of_two_small_dendrograms():
     assert dendrograms.common_nodes(one, other) == 6 / 7
     expected = np.corrcoef([1, 2, 4, 2, 4, 4], [2, 2, 4, 1, 4, 4])[0, 1]
     assert dendrograms.cophenetic_correlation(one, other) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_common_nodes_are_those_with_the_same_tips(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.random((30, 2))
+    pair = [hierarchy.ward(points + rng.normal(0, 0.05, points.shape)) for _ in range(2)]
+    one, other = (
+        {frozenset(node.pre_order()) for node in hierarchy.to_tree(its, rd=True)[1]} for its in pair
+    )
+    assert dendrograms.common_nodes(*pair) == len(one & other) / len(one)

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from lake.formats.trees import format_newick, parse_tree
+from lake.jobs.inputs.names import check_name
 from lake.kernels.branch_lengths import scale_to_snvs
 from lake.kernels.clade_markers import CladeRules, find_clades
 from lake.kernels.clade_names import Lineage, name_clades, remember
-from lake.kernels.phylogeny import ladderize, prune, root_at_midpoint
+from lake.kernels.phylogeny import common_ancestors, ladderize, prune, root_at_midpoint
 from lake.kernels.sequences import N
+from tests.pangenomes import ladder_newick
 
 seeds = pytest.mark.parametrize("seed", range(25))
 
@@ -128,11 +130,41 @@ def test_markers_are_unanimous_inside_and_absent_outside(seed):
         assert (None if clade.parent is None else clades[clade.parent]) is smallest
 
 
-def test_a_ladder_of_twenty_thousand_tips():
-    tips = 20_000
-    text = "(" * (tips - 1) + "t0:1" + "".join(f",t{tip}:1):1" for tip in range(1, tips)) + ";"
-    tree = ladderize(root_at_midpoint(parse_tree(text, "test")))
-    assert len(parse_tree(format_newick(tree), "test").tips) == tips
+@seeds
+def test_a_common_ancestor_is_the_smallest_node_with_all_of_a_group(seed):
+    rng = np.random.default_rng(seed)
+    tree = random_tree(rng)
+    below = tips_below(tree)
+    groups = [set(rng.choice(tree.tip_names, size)) for size in (1, 2, 2, 3, 5)]
+    *found, stranger = common_ancestors(tree, [its | {"x"} for its in (*groups, set())])
+    assert stranger is None
+    for group, (node, tips) in zip(groups, found, strict=True):
+        smallest = min((its for its in below if group <= its), key=len)
+        assert below[node] == set(tree.tip_names[tips]) == smallest
+
+
+@pytest.fixture(scope="module")
+def ladder():
+    return parse_tree(ladder_newick(20_000), "test")
+
+
+def test_a_long_ladder_is_rooted_and_written(ladder):
+    tree = ladderize(root_at_midpoint(ladder))
+    assert len(parse_tree(format_newick(tree), "test").tips) == 20_000
+
+
+def test_every_rung_of_a_long_ladder_is_found(ladder):
+    found = common_ancestors(ladder, [("t0", name) for name in ladder.tip_names])
+    assert [its.tips for its in found] == [slice(0, size) for size in range(1, 20_001)]
+
+
+def test_the_clades_of_a_long_ladder_are_found(ladder):
+    sizes = np.arange(19_900, 0, -100)
+    alleles = (np.arange(20_000)[:, None] < np.repeat(sizes, 10)).astype(np.uint8)
+    alleles[50::100] = N
+    clades = find_clades(ladder, alleles, CladeRules(min_branch_snvs=1))
+    assert [len(clade.members) for clade in clades] == sizes.tolist()
+    assert [clade.parent for clade in clades] == [None, *range(len(sizes) - 1)]
 
 
 def named(clades, genomes, earlier):
@@ -147,6 +179,15 @@ def named(clades, genomes, earlier):
 
 def test_first_names_follow_the_nesting():
     assert named(["abcd", "abc", "efg"], "abcdefg", {}) == ["C.1", "C.1.1", "C.2"]
+
+
+def test_deeply_nested_clades_get_names_that_can_serve_as_labels():
+    members = [frozenset(map(str, range(size))) for size in range(400, 0, -1)]
+    names = name_clades(members, [None, *range(399)], members[0], {})
+    assert len(set(names)) == 400
+    assert names[126:129] == ["C" + ".1" * 127, "C.2", "C.2.1"]
+    for name in names:
+        check_name("label", name)
 
 
 def test_a_name_stays_with_the_smallest_clade_when_its_branch_is_split():
