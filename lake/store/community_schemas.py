@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT
+from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT, kept_input
 from lake.store.tables import Column, Table
 
 _BATCH = (
@@ -80,7 +80,7 @@ CENTROID_SETS = Table(
     "The sets of centroids that profiles are classified by.",
     (
         _CENTROIDS,
-        Column("digest", TEXT, "SHA-256 of the lake's copy", names_object=True),
+        kept_input("digest", "SHA-256 of the lake's copy"),
         Column("origin", TEXT, "Its file, or how it was trained"),
     ),
     key=("centroids",),

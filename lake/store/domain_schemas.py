@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lake.store.columns import INT, LONG, REAL, TEXT
+from lake.store.columns import INT, LONG, TEXT, kept_input, optional_real
 from lake.store.tables import Column, Table
 
 _GENOME = Column("genome", TEXT, "The genome's name")
@@ -22,12 +22,8 @@ _SET = (
 )
 
 
-def _real(name: str, meaning: str) -> Column:
-    return Column(name, REAL, meaning, nullable=True)
-
-
 def _estimate(name: str, meaning: str) -> tuple[Column, Column]:
-    return _real(name, meaning), _real(f"{name}_se", "Its standard error")
+    return optional_real(name, meaning), optional_real(f"{name}_se", "Its standard error")
 
 
 GENOMES = Table(
@@ -36,8 +32,8 @@ GENOMES = Table(
     (
         _GENOME,
         Column("length", LONG, "Bases, as a sheet gave it", nullable=True),
-        Column("assembly", TEXT, "SHA-256 of the lake's copy", nullable=True, names_object=True),
-        Column("proteins", TEXT, "SHA-256 of the lake's copy", nullable=True, names_object=True),
+        kept_input("assembly", "SHA-256 of the lake's copy", nullable=True),
+        kept_input("proteins", "SHA-256 of the lake's copy", nullable=True),
         Column("labels", pa.map_(TEXT, TEXT), "Its taxa by rank, and a sheet's other cells"),
         Column("ordinal", LONG, "The order in which the genomes got their sequences"),
     ),
@@ -61,7 +57,7 @@ LIBRARY_BLOCKS = Table(
         _LIBRARY,
         Column("block", INT, "From 1"),
         Column("n_profiles", INT, "Profiles in the block"),
-        Column("profiles", TEXT, "SHA-256 of the block", names_object=True),
+        kept_input("profiles", "SHA-256 of the block"),
     ),
     key=("library", "block"),
 )
@@ -130,9 +126,9 @@ DOMAIN_FITS = Table(
         Column("model", TEXT, "`poisson_lognormal`, `negative_binomial` or `log_series`"),
         Column("status", TEXT, "`ok`, or why the estimates are missing or not to be trusted"),
         Column("chosen", pa.bool_(), "Whether it has the least AIC"),
-        _real("loglik", "Log-likelihood"),
-        _real("aic", "Akaike's criterion"),
-        _real("r_squared", "Of the families in each octave of Preston's plot"),
+        optional_real("loglik", "Log-likelihood"),
+        optional_real("aic", "Akaike's criterion"),
+        optional_real("r_squared", "Of the families in each octave of Preston's plot"),
         *_estimate("mu", "Mean of the log-normal's logarithm"),
         *_estimate("sigma", "Standard deviation of that logarithm"),
         *_estimate("size", "The negative binomial's dispersion"),

@@ -1,15 +1,11 @@
 """The tables of statistical models of samples."""
 
-from lake.store.columns import COHORT, INT, REAL, SAMPLE, TEXT
+from lake.store.columns import COHORT, INT, REAL, SAMPLE, TEXT, optional_real
 from lake.store.tables import Column, Table
 
 _MODEL = Column("model", TEXT, "The model's name")
 _PART = Column("part", TEXT, "The share of its features that one worker fits")
 _SOURCE = Column("source", TEXT, "Of the feature; empty for an outcome from the metadata")
-
-
-def _real(name: str, meaning: str) -> Column:
-    return Column(name, REAL, meaning, nullable=True)
 
 
 MODELS = Table(
@@ -30,17 +26,17 @@ MODEL_TERMS = Table(
         Column("term", TEXT, "As it was given; or `intercept`, or `cohort`"),
         Column("level", TEXT, "A category; empty for a number, and in PERMANOVA"),
         Column("baseline", TEXT, "The category that `level` is compared with", nullable=True),
-        _real("estimate", "A slope, a log odds ratio, or PERMANOVA's R squared"),
-        _real("se", "Its standard error"),
-        _real("statistic", "t, z or F"),
-        _real("p_value", "Two-sided"),
-        _real("ci_low", "Lower end of the 95% interval"),
-        _real("ci_high", "Upper end of the 95% interval"),
+        optional_real("estimate", "A slope, a log odds ratio, or PERMANOVA's R squared"),
+        optional_real("se", "Its standard error"),
+        optional_real("statistic", "t, z or F"),
+        optional_real("p_value", "Two-sided"),
+        optional_real("ci_low", "Lower end of the 95% interval"),
+        optional_real("ci_high", "Upper end of the 95% interval"),
         Column("status", TEXT, "`ok`, or why there is no estimate"),
         Column("n", INT, "Samples that were fitted"),
         Column("n_subjects", INT, "Their subjects"),
-        _real("subject_sd", "Of a mixed model's intercepts"),
-        _real("loglik", "The model's log-likelihood"),
+        optional_real("subject_sd", "Of a mixed model's intercepts"),
+        optional_real("loglik", "The model's log-likelihood"),
     ),
     key=("model", "part", "source", "feature", "term", "level"),
 )

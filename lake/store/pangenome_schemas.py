@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lake.store.columns import INT, LONG, REAL, TEXT
+from lake.store.columns import INT, LONG, REAL, TEXT, kept_input, optional_real
 from lake.store.tables import Column, Table
 
 _PANGENOME = Column("pangenome", TEXT, "The pangenome's name")
@@ -25,22 +25,21 @@ _FEW = Column("few_genomes", pa.bool_(), "Whether a tree has under 30 tips")
 _UNITS = Column("units", TEXT, "Of branch lengths", nullable=True)
 
 
-def _real(name: str, meaning: str) -> Column:
-    return Column(name, REAL, meaning, nullable=True)
-
-
-_INTERVAL = (_real("ci_low", "Lower end of the 95% interval"), _real("ci_high", "Its upper end"))
+_INTERVAL = (
+    optional_real("ci_low", "Lower end of the 95% interval"),
+    optional_real("ci_high", "Its upper end"),
+)
 _CONTRAST = (
     _STATUS,
-    _real("ratio", "The exponential of `estimate`, for a term that is a ratio"),
-    _real("ratio_low", "Lower end of its 95% interval"),
-    _real("ratio_high", "Upper end of its 95% interval"),
-    _real("p_value", "Two-sided"),
-    _real("estimate", "The difference in the term"),
-    _real("se", "Its robust standard error"),
+    optional_real("ratio", "The exponential of `estimate`, for a term that is a ratio"),
+    optional_real("ratio_low", "Lower end of its 95% interval"),
+    optional_real("ratio_high", "Upper end of its 95% interval"),
+    optional_real("p_value", "Two-sided"),
+    optional_real("estimate", "The difference in the term"),
+    optional_real("se", "Its robust standard error"),
     *_INTERVAL,
-    _real("length", "The branch length at which rates are compared"),
-    _real("depth", "How far back from the tips they are compared"),
+    optional_real("length", "The branch length at which rates are compared"),
+    optional_real("depth", "How far back from the tips they are compared"),
     _FEW,
 )
 _TERM = Column("term", TEXT, "`rate`, `tips`, `length`, `depth`, `event_size` or `dispersion`")
@@ -54,8 +53,8 @@ PANGENOMES = Table(
         Column("n_genes", LONG, "Genes in the matrix"),
         _UNITS,
         Column("reference", TEXT, "The reference whose tree it uses", nullable=True),
-        Column("tree", TEXT, "Or SHA-256 of its own tree", nullable=True, names_object=True),
-        Column("genomes", TEXT, "SHA-256 of the list of its genomes", names_object=True),
+        kept_input("tree", "Or SHA-256 of its own tree", nullable=True),
+        kept_input("genomes", "SHA-256 of the list of its genomes"),
     ),
     key=("pangenome",),
 )
@@ -63,7 +62,7 @@ PANGENOMES = Table(
 GENE_BLOCKS = Table(
     "gene_blocks",
     "The lake's copy of each matrix, in blocks of genes.",
-    (_PANGENOME, _BLOCK, Column("genes", TEXT, "SHA-256 of its bits", names_object=True)),
+    (_PANGENOME, _BLOCK, kept_input("genes", "SHA-256 of its bits")),
     key=("pangenome", "block"),
 )
 
@@ -119,11 +118,11 @@ GAIN_LOSS = Table(
     (
         _PANGENOME,
         _CLADE,
-        _real("rate", "Genes gained or lost in a unit of length of internal branches"),
-        _real("rate_low", "Lower end of the 95% interval"),
-        _real("rate_high", "Upper end of the 95% interval"),
+        optional_real("rate", "Genes gained or lost in a unit of length of internal branches"),
+        optional_real("rate_low", "Lower end of the 95% interval"),
+        optional_real("rate_high", "Upper end of the 95% interval"),
         _UNITS,
-        _real("gain_share", "The part of `rate` that is gains"),
+        optional_real("gain_share", "The part of `rate` that is gains"),
         _STATUS,
         Column("n_genomes", INT, "Tips"),
         _FEW,
@@ -140,16 +139,16 @@ GAIN_LOSS_RATES = Table(
         _CLADE,
         Column("model", TEXT, "`intercept`, or `published`, which has none"),
         Column("term", TEXT, "`intercept`, `istip`, `core`, `depth` or `istip:core`"),
-        _real("estimate", "On the scale of the link"),
-        _real("se", "The model's standard error"),
-        _real("p_value", "By the bootstrap"),
+        optional_real("estimate", "On the scale of the link"),
+        optional_real("se", "The model's standard error"),
+        optional_real("p_value", "By the bootstrap"),
         *_INTERVAL,
         _STATUS,
         _FEW,
-        _real("model_p_value", "By the t test, as Panstripe gives it"),
-        _real("power", "Of the mean, in the variance"),
+        optional_real("model_p_value", "By the t test, as Panstripe gives it"),
+        optional_real("power", "Of the mean, in the variance"),
         Column("power_at_limit", pa.bool_(), "Whether it is at 1.01 or 1.99", nullable=True),
-        _real("dispersion", "Pearson's"),
+        optional_real("dispersion", "Pearson's"),
         Column("replicates", INT, "Replicates that gave an estimate"),
     ),
     key=("pangenome", "clade", "model", "term"),
@@ -180,7 +179,9 @@ RATE_COMPARISONS = Table(
         ),
         _TERM,
         *_CONTRAST,
-        _real("likelihood_p_value", "Of the likelihood ratio alone, for size and dispersion"),
+        optional_real(
+            "likelihood_p_value", "Of the likelihood ratio alone, for size and dispersion"
+        ),
     ),
     key=("comparison", "pangenome_a", "clade_a", "pangenome_b", "clade_b", "term"),
 )

@@ -9,7 +9,7 @@ from lake.store import (
     pangenome_schemas,
     source_schemas,
 )
-from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT
+from lake.store.columns import COHORT, INT, LONG, REAL, SAMPLE, TEXT, kept_input, optional_real
 from lake.store.tables import Column, Table
 
 _TIME = pa.timestamp("us", "UTC")
@@ -32,13 +32,7 @@ _READ_FILE = (
     Column("size", LONG, "Bytes; null if the server does not say", nullable=True),
     Column("version", TEXT, "ETag, modification time, or a remote FASTQ's checksum"),
     Column("md5", TEXT, "The checksum that was listed for it", nullable=True),
-    Column(
-        "header",
-        TEXT,
-        "SHA-256 of the lake's copy of a BAM's contig list",
-        nullable=True,
-        names_object=True,
-    ),
+    kept_input("header", "SHA-256 of the lake's copy of a BAM's contig list", nullable=True),
 )
 
 SETTINGS = Table(
@@ -57,28 +51,11 @@ REFERENCE_GENOMES = Table(
     "The references that reads and isolates are aligned to.",
     (
         _REFERENCE,
-        Column("fasta", TEXT, "SHA-256 of the lake's copy of the sequence", names_object=True),
-        Column(
-            "tree",
-            TEXT,
-            "SHA-256 of the user's tree; null if one is built",
-            nullable=True,
-            names_object=True,
-        ),
-        Column(
-            "classifier",
-            TEXT,
-            "SHA-256 of an imported PHLAME database",
-            nullable=True,
-            names_object=True,
-        ),
+        kept_input("fasta", "SHA-256 of the lake's copy of the sequence"),
+        kept_input("tree", "SHA-256 of the user's tree; null if one is built", nullable=True),
+        kept_input("classifier", "SHA-256 of an imported PHLAME database", nullable=True),
         Column("reference_group", TEXT, "The group that it competes in", nullable=True),
-        Column(
-            "sketch",
-            TEXT,
-            "SHA-256 of a MinHash sketch, for finding close references",
-            names_object=True,
-        ),
+        kept_input("sketch", "SHA-256 of a MinHash sketch, for finding close references"),
     ),
     key=("reference",),
 )
@@ -101,13 +78,7 @@ ISOLATES = Table(
     (
         _REFERENCE,
         _GENOME,
-        Column(
-            "assembly",
-            TEXT,
-            "SHA-256 of the lake's copy; null for reads",
-            nullable=True,
-            names_object=True,
-        ),
+        kept_input("assembly", "SHA-256 of the lake's copy; null for reads", nullable=True),
         Column("outgroup", pa.bool_(), "Whether it was added as an outgroup"),
     ),
     key=("reference", "genome"),
@@ -129,13 +100,7 @@ GIVEN_CLADES = Table(
         _LABEL,
         Column("clade", TEXT, "The clade, if it was given by name", nullable=True),
         Column("genomes", pa.list_(TEXT), "Otherwise, the genomes that have this label"),
-        Column(
-            "listed",
-            TEXT,
-            "SHA-256 of the list of all genomes in their file",
-            nullable=True,
-            names_object=True,
-        ),
+        kept_input("listed", "SHA-256 of the list of all genomes in their file", nullable=True),
     ),
     key=("reference", "level", "label"),
 )
@@ -206,7 +171,7 @@ ISOLATE_COVERAGE = Table(
         _GENOME,
         Column("called_fraction", REAL, "Share of the reference at which it has a base call"),
         Column("snvs", INT, "Base calls that differ from the reference"),
-        Column("median_depth", REAL, "Of its reads; null for an assembly", nullable=True),
+        optional_real("median_depth", "Of its reads; null for an assembly"),
         Column("rival", TEXT, "The group's other reference that it covers best", nullable=True),
         Column("rival_called_fraction", REAL, "Its `called_fraction` there, or 0"),
     ),
@@ -263,8 +228,8 @@ CLADES = Table(
         Column("nesting", INT, "1 for a clade without a parent, 2 for its children, and so on"),
         Column("n_genomes", INT, "Isolates in the clade"),
         Column("n_markers", INT, "Alleles in its barcode"),
-        Column("branch_length", REAL, "SNVs on its branch; null if imported", nullable=True),
-        Column("support", REAL, "That branch's support, 0 to 1", nullable=True),
+        optional_real("branch_length", "SNVs on its branch; null if imported"),
+        optional_real("support", "That branch's support, 0 to 1"),
     ),
     key=("reference", "clade"),
 )
@@ -342,7 +307,7 @@ COVERAGE = Table(
         Column("depth", REAL, "Counted bases per position of the reference"),
         Column("typical_depth", REAL, "The same, outside piles of stray reads and plain holes"),
         Column("breadth", REAL, "Share of positions with a counted base"),
-        Column("read_length", REAL, "Mean aligned length of the kept reads", nullable=True),
+        optional_real("read_length", "Mean aligned length of the kept reads"),
         Column("reads_total", LONG, "Reads in the sample: the sum of the next six columns"),
         Column("reads_kept", LONG, "Reads whose bases were counted"),
         Column("reads_unmapped", LONG, "Dropped: not aligned to this reference"),
@@ -369,15 +334,13 @@ CLADE_CALLS = Table(
         Column("abundance_low", REAL, "Lower end of the 95% interval"),
         Column("abundance_high", REAL, "Upper end; for a zero, the most that the data allow"),
         Column("novel_abundance", REAL, "Share of a novel relative, alone or beside the clade"),
-        Column(
+        optional_real(
             "divergence",
-            REAL,
             "DVb: the share of the clade's markers that the strain lacks. It describes the novel "
             "relative where there is one",
-            nullable=True,
         ),
-        Column("divergence_low", REAL, "Lower end of the 95% interval", nullable=True),
-        Column("divergence_high", REAL, "Upper end of the 95% interval", nullable=True),
+        optional_real("divergence_low", "Lower end of the 95% interval"),
+        optional_real("divergence_high", "Upper end of the 95% interval"),
         Column("probability", REAL, "Posterior probability that the clade is present"),
         Column("markers_covered", INT, "Markers with a counted base"),
         Column("markers_seen", INT, "Markers with the clade's allele"),
@@ -425,7 +388,7 @@ RUNS = Table(
         Column("new_samples", LONG, "Samples that it found in the sources", nullable=True),
         Column("units_done", LONG, "Units that it computed", nullable=True),
         Column("units_failed", LONG, "Units and sources that it left failed", nullable=True),
-        Column("cpu_seconds", REAL, "Of the driver, and of workers within units", nullable=True),
+        optional_real("cpu_seconds", "Of the driver, and of workers within units"),
         Column("done_by_stage", pa.map_(TEXT, LONG), "Units that it computed", nullable=True),
         Column("snapshot", LONG, "The lake as it left it", nullable=True),
         Column("error", TEXT, "Why it `stopped`", nullable=True),
