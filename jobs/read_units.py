@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 from urllib.parse import unquote
 
@@ -27,13 +29,22 @@ from lake.jobs.read_indexes import indexes_of
 from lake.jobs.stored_genomes import References, load_contigs, load_genome
 from lake.store.commits import Change
 from lake.store.location import Location
-from lake.store.schemas import FAILURES
+from lake.store.schemas import FAILURES, READ_FILES
 from lake.store.tables import Table
 
 logger = logging.getLogger(__name__)
 
 Files = Sequence[Mapping[str, Any]]
 """The records of one sample's or one isolate's read files."""
+Contest = tuple[str, tuple[str, ...]]
+"""A reference and all of its group, by their sequences' digests."""
+
+
+def files_by_sample(state: LakeState) -> Iterator[tuple[str, str, Files]]:
+    """Each sample's cohort, name and read files."""
+    records = state.records(READ_FILES)
+    for (cohort, sample_id), files in groupby(records, itemgetter("cohort", "sample_id")):
+        yield cohort, sample_id, list(files)
 
 
 def recheck_files(
@@ -65,7 +76,7 @@ def recheck_files(
     ]
     found = for_each_file(looked_at, records, lambda record: not sources.is_local(record["uri"]))
     if changed := [new for old, new in zip(records, found, strict=True) if new != old]:
-        keys_changed = [{name: record[name] for name in table.key} for record in changed]
+        keys_changed = [table.key_of(record) for record in changed]
         state.assume(Change(table, keys_changed, table.from_records(changed)))
 
 
@@ -122,11 +133,10 @@ def sizes_of(files: Files) -> dict[str, int]:
 
 def start_counting(
     location: Location,
-    wanted: Iterable[tuple[str, tuple[str, ...]]],
+    wanted: Iterable[Contest],
     rules: ReadRules,
     with_indels: bool = False,
-) -> tuple[Counting, dict[tuple[str, tuple[str, ...]], Pileup]]:
-    """Set up a pileup for each (reference, all of its group), given by their sequences' digests."""
+) -> tuple[Counting, dict[Contest, Pileup]]:
     members = defaultdict(list)
     for fasta, group in dict.fromkeys(wanted):
         members[group].append(fasta)
@@ -140,9 +150,7 @@ def start_counting(
     return Counting(groups, rules, indexes.seeds), pileups
 
 
-def count_runs(
-    task: Task, counting: Counting, pileups: Mapping[tuple[str, tuple[str, ...]], Pileup]
-) -> None:
+def count_runs(task: Task, counting: Counting, pileups: Mapping[Contest, Pileup]) -> None:
     with reading(task):
         for files in task.unit.inputs["runs"]:
             uris = {role: uri for role, (uri, *_) in files.items()}

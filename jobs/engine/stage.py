@@ -86,8 +86,11 @@ class Stage:
     Its second argument asks it to look at those too that cost a request.
     """
 
+    def key_of(self, record: Mapping[str, Any]) -> dict[str, str]:
+        return {name: record[name] for name in self.key}
+
     def unit_name(self, key: Key) -> str:
-        return "/".join(key[name].replace("%", "%25").replace("/", "%2F") for name in self.key)
+        return "/".join(escaped(key[name]) for name in self.key)
 
     def unit_key(self, unit_name: str) -> dict[str, str]:
         return dict(zip(self.key, map(unquote, unit_name.split("/")), strict=True))
@@ -96,6 +99,16 @@ class Stage:
         recipe = _recipe(self.name, self.version, unit.settings)
         described = recipe + _as_json(unit.inputs)
         return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+
+def escaped(name: str) -> str:
+    """As one part of a unit's name, in which slashes join the parts."""
+    return name.replace("%", "%25").replace("/", "%2F")
+
+
+def as_chunks(records: Sequence[Mapping[str, Any]]) -> list[pa.Table]:
+    """Records, of which there may be none, as one table's part of an `Output`."""
+    return [pa.Table.from_pylist(records)] if records else []
 
 
 @lru_cache(maxsize=256)

@@ -99,7 +99,7 @@ def _run_bundle(stage: Stage, tasks: Sequence[Task], debug: bool) -> list[Outcom
 
 def _run(stage: Stage, task: Task) -> Outcome:
     output = stage.run(task)
-    key = {name: task.unit.key[name] for name in stage.key}
+    key = stage.key_of(task.unit.key)
     rows, files = {}, {}
     for table in stage.tables:
         chunks = (table.conform(chunk, key) for chunk in output.get(table.name, ()))

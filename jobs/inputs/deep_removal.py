@@ -153,4 +153,4 @@ def everything_of(
             theirs = (n for n in names if tuple(map(stage.unit_key(n).get, columns)) in doomed)
             changes.append(Change(table, [{"stage": stage.name, "unit": name} for name in theirs]))
     failures = (r for r in snapshot.records(FAILURES) if tuple(map(r.get, columns)) in doomed)
-    return [*changes, Change(FAILURES, [{n: r[n] for n in FAILURES.key} for r in failures])]
+    return [*changes, Change(FAILURES, [FAILURES.key_of(r) for r in failures])]

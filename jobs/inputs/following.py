@@ -14,7 +14,8 @@ from lake.formats import ena, sources
 from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.sample_sheets import Sample
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.inputs.intake import Intake, Record
+from lake.jobs.engine.stage import escaped
+from lake.jobs.inputs.intake import Intake
 from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file
 from lake.jobs.inputs.samples import entry_changes, report_intake
@@ -22,6 +23,7 @@ from lake.store.commits import Change, commit, joined, update
 from lake.store.schemas import FAILURES
 from lake.store.snapshots import Derived, Snapshot, Store
 from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
+from lake.store.tables import Record
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ class Followed:
 
 
 def unit_name(record: Mapping[str, str]) -> str:
-    return f"{record['cohort'].replace('%', '%25').replace('/', '%2F')}/{record['source']}"
+    return f"{escaped(record['cohort'])}/{record['source']}"
 
 
 def follow_sources(store: Store) -> Followed:

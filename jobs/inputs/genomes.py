@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,10 +25,9 @@ from lake.store.commits import Change, commit, joined, update
 from lake.store.domain_schemas import GENOMES, GIVEN_COUNTS, GIVEN_SETS, LIBRARY_BLOCKS
 from lake.store.location import object_digest
 from lake.store.snapshots import Derived, Snapshot, Store
+from lake.store.tables import Record
 
 logger = logging.getLogger(__name__)
-
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True)

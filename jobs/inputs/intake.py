@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from lake.errors import InputError
 from lake.formats import ena, sources
@@ -21,8 +20,8 @@ from lake.store.commits import Change, update
 from lake.store.schemas import READ_FILES, SAMPLES
 from lake.store.snapshots import Snapshot
 from lake.store.source_schemas import ARCHIVE_RUNS
+from lake.store.tables import Record
 
-Record = dict[str, Any]
 REMOVED, WITHDRAWN = "it was removed", "its source no longer lists it"
 
 

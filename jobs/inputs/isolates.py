@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 from lake.errors import InputError
 from lake.formats import alignments
@@ -16,8 +15,8 @@ from lake.store.commits import Change
 from lake.store.location import Location, object_digest
 from lake.store.schemas import ISOLATE_FILES, ISOLATES
 from lake.store.snapshots import Snapshot
+from lake.store.tables import Record
 
-Record = dict[str, Any]
 Entry = tuple[Record, list[Record]]
 """An isolate's row, and those of its read files."""
 
@@ -94,7 +93,7 @@ class NewIsolates:
 def isolate_changes(added: Sequence[Entry], removed: Sequence[Entry]) -> list[Change]:
     """Of two entries with one key, the later is stored."""
     latest = {(row["reference"], row["genome"]): (row, files) for row, files in added}.values()
-    keys = [{name: row[name] for name in ISOLATES.key} for row, _ in (*latest, *removed)]
+    keys = [ISOLATES.key_of(row) for row, _ in (*latest, *removed)]
     files = ISOLATE_FILES.from_records(file for _, files in latest for file in files)
     rows = ISOLATES.from_records(row for row, _ in latest)
     return [Change(ISOLATES, keys, rows), Change(ISOLATE_FILES, keys, files)] if keys else []

@@ -136,5 +136,5 @@ def _of_reference(
             f"reference {owner!r} was given no {kind} named {first_few(unknown)}; it was given "
             f"{first_few(sorted(known)) or 'none'}"
         )
-    keys = [{name: r[name] for name in tables[0].key} for r in records if r[column] in names]
+    keys = [tables[0].key_of(r) for r in records if r[column] in names]
     return [Change(table, keys) for table in tables]

@@ -15,13 +15,14 @@ from lake.errors import InputError, first_few, repeats
 from lake.formats import ena, sources
 from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.sample_sheets import Sample, from_file_names, holds_reads, refuse_repeats
-from lake.jobs.inputs.intake import Intake, Record
+from lake.jobs.inputs.intake import Intake
 from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file
 from lake.store.commits import Change, commit, joined, update
 from lake.store.schemas import SAMPLES
 from lake.store.snapshots import Derived, Snapshot, Store
 from lake.store.source_schemas import REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
+from lake.store.tables import Record
 
 logger = logging.getLogger(__name__)
 
@@ -149,7 +150,7 @@ def entry_changes(
 
 
 def forget_sources(records: Sequence[Record]) -> list[Change]:
-    keys = [{name: record[name] for name in SOURCES.key} for record in records]
+    keys = [SOURCES.key_of(record) for record in records]
     return [Change(SOURCES, keys), Change(SHEET_ENTRIES, keys)] if keys else []
 
 

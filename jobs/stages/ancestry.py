@@ -39,7 +39,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
     rules, records = Settings(state.records(SETTINGS)).rules(AncestryRules), _pangenomes(state)
     for block in state.records(GENE_BLOCKS):
         inputs, needs, problem = _tree_inputs(state, records[block["pangenome"]])
-        key = {name: block[name] for name in ANCESTRY.key}
+        key = ANCESTRY.key_of(block)
         yield Unit(key, inputs | {"genes": block["genes"]}, (rules,), needs, problem=problem)
 
 

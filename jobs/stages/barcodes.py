@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lake.formats.classifiers import parse_classifier
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.given_clades import intended_members, listed_genomes, stored_tree
 from lake.jobs.settings import Settings
 from lake.jobs.stages.trees import BASE_CALLS, TREE, core_alignment
@@ -28,7 +28,6 @@ from lake.kernels.phylogeny import common_ancestors
 from lake.kernels.sequences import Genome, Integers, Reals
 from lake.store import schemas
 
-Records = list[dict[str, Any]]
 _FROM_TREE = (*BASE_CALLS, schemas.ISOLATE_QUALITY, schemas.TREES)
 _EARLIER = (schemas.CLADE_NAMES, schemas.BARCODES)
 
@@ -113,7 +112,7 @@ def _from_tree(task: Task, reference: Genome) -> Output:
         for name, (inside, outside) in lineages.items()
     ]
     tables = _tables(task, reference, clades, branches, stored["n_genomes"], int(barred.sum()))
-    return {**tables, schemas.CLADE_NAMES.name: _chunks(history)}
+    return {**tables, schemas.CLADE_NAMES.name: as_chunks(history)}
 
 
 def _outgroup_shares(task: Task, reference: Genome, sites: Integers) -> Reals:
@@ -133,7 +132,7 @@ def _tables(
     genomes: int,
     barred: int,
 ) -> Output:
-    records: Records = []
+    records: list[dict[str, Any]] = []
     for clade, (length, support) in zip(clades, branches, strict=True):
         parent = {"clade": None, "nesting": 0} if clade.parent is None else records[clade.parent]
         records.append(
@@ -163,9 +162,9 @@ def _tables(
         "fingerprint": task.fingerprint,
     }
     return {
-        schemas.BUILDS.name: _chunks([build]),
-        schemas.CLADES.name: _chunks(records),
-        schemas.CLADE_MEMBERS.name: _chunks(members),
+        schemas.BUILDS.name: as_chunks([build]),
+        schemas.CLADES.name: as_chunks(records),
+        schemas.CLADE_MEMBERS.name: as_chunks(members),
         schemas.BARCODES.name: [pa.concat_tables(markers)] if markers else [],
     }
 
@@ -177,10 +176,6 @@ def _digest(clades: Sequence[Barcode], genomes: int) -> str:
         digest.update(json.dumps([name, parent, len(members), sites.tolist()]).encode())
         digest.update(alleles.tobytes())
     return digest.hexdigest()[:32]
-
-
-def _chunks(records: Records) -> list[pa.Table]:
-    return [pa.Table.from_pylist(records)] if records else []
 
 
 BARCODE = Stage(

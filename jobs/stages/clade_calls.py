@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-import pyarrow as pa
-
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.settings import ModelChoice, Settings
 from lake.jobs.stages.barcodes import BARCODE
 from lake.jobs.stages.pileups import PILEUP
@@ -53,7 +51,7 @@ def run(task: Task) -> Output:
         {"clade": clade.name, **call._asdict(), **origin}
         for clade, call in zip(barcodes.clades, calls, strict=True)
     ]
-    return {CLADE_CALLS.name: [pa.Table.from_pylist(records)]}
+    return {CLADE_CALLS.name: as_chunks(records)}
 
 
 def calls_by(

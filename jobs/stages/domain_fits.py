@@ -21,7 +21,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
     for record in itertools.chain(state.records(GIVEN_SETS), state.records(FOUND_SETS)):
         unseen.discard(DOMAIN.unit_name(record))
         yield Unit(
-            {name: record[name] for name in FIT.key},
+            FIT.key_of(record),
             {n: record[n] for n in ("copies", "families", "digest")},
         )
     yield from (Unit(DOMAIN.unit_key(name), {}) for name in unseen)

@@ -9,14 +9,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
 from lake.formats.domain_tables import DomainCounts
 from lake.jobs.domain_sets import count_rows, summaries
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.stages.proteins import PROTEIN, genomes_with_proteins, plan_shares
 from lake.kernels.domain_search import find_domains
 from lake.store.domain_schemas import (
@@ -44,7 +43,7 @@ def _libraries(state: LakeState) -> dict[str, list[str]]:
 def plan_searches(state: LakeState) -> Iterator[Unit]:
     libraries, genomes, so_far = _libraries(state), genomes_with_proteins(state), Counter[str]()
     for share in state.records(PROTEIN_SHARES):
-        key = {name: share[name] for name in SEARCH.key}
+        key = SEARCH.key_of(share)
         if key["library"] in libraries and key["genome"] in genomes:
             so_far[key["library"]] += share["n_proteins"]
             yield Unit(
@@ -80,7 +79,7 @@ def search(tasks: Sequence[Task]) -> dict[str, list[dict[str, Any]]]:
 
 def store_hits(task: Task) -> Output:
     rows = task.prepared[task.unit.key["genome"]]
-    return {PROTEIN_DOMAINS.name: [pa.Table.from_pylist(rows)] if rows else []}
+    return {PROTEIN_DOMAINS.name: as_chunks(rows)}
 
 
 def plan_counts(state: LakeState) -> Iterator[Unit]:
@@ -117,7 +116,7 @@ def count(task: Task) -> Output:
     seen = np.flatnonzero(totals)
     table = DomainCounts([""], [domains[n] for n in seen], sparse.csr_array(totals[None, seen]))
     return {
-        FOUND_SETS.name: [pa.Table.from_pylist(summaries(table, "search"))],
+        FOUND_SETS.name: as_chunks(summaries(table, "search")),
         FOUND_COUNTS.name: [count_rows(table).drop_columns("genome")],
     }
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from lake.jobs.aligner import align_assembly
 from lake.jobs.counting import Pileup, ReadRules
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.read_units import (
     FileFit,
     count_runs,
@@ -126,7 +126,7 @@ def run(task: Task) -> Output:
         sites, lengths = uncalled(differences(reference, marked))
         repeats = pa.table(position_columns(reference, sites) | {"length": lengths})
         output[schemas.ISOLATE_REPEATS.name] = [repeats]
-    return output | {schemas.ISOLATE_COVERAGE.name: [pa.Table.from_pylist([coverage])]}
+    return output | {schemas.ISOLATE_COVERAGE.name: as_chunks([coverage])}
 
 
 def _needs_pileups(task: Task) -> bool:

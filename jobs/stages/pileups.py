@@ -5,7 +5,6 @@ A sample's units are one bundle, so its reads are read once for all the referenc
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -13,10 +12,12 @@ import pyarrow as pa
 
 from lake.jobs.counting import Counting, Pileup, ReadRules
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.read_units import (
+    Contest,
     FileFit,
     count_runs,
+    files_by_sample,
     recheck_files,
     rules_for,
     runs_of,
@@ -45,11 +46,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
     fit, names = FileFit(state, references), list(references.fasta)
     rules = Settings(state.records(SETTINGS)).rules(ReadRules)
     competing = {name: references.competing(name) for name in names}
-    by_sample = itertools.groupby(
-        state.records(READ_FILES) if names else (), lambda r: (r["cohort"], r["sample_id"])
-    )
-    for (cohort, sample_id), group in by_sample:
-        files = list(group)
+    for cohort, sample_id, files in files_by_sample(state) if names else ():
         keys = {
             name: {"reference": name, "cohort": cohort, "sample_id": sample_id} for name in names
         }
@@ -66,11 +63,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
         for name in wanted:
             yield Unit(
                 keys[name],
-                {
-                    "fasta": references.fasta[name],
-                    "group": competing[name],
-                    "runs": runs,
-                },
+                {"fasta": references.fasta[name], "group": competing[name], "runs": runs},
                 settings=(rules_for(files, rules),),
                 reads=sizes,
                 hints=hints,
@@ -79,7 +72,7 @@ def plan(state: LakeState) -> Iterator[Unit]:
             )
 
 
-def prepare(tasks: Sequence[Task]) -> tuple[Counting, dict[tuple[str, tuple[str, ...]], Pileup]]:
+def prepare(tasks: Sequence[Task]) -> tuple[Counting, dict[Contest, Pileup]]:
     wanted = [(task.unit.inputs["fasta"], task.unit.inputs["group"]) for task in tasks]
     counting, pileups = start_counting(tasks[0].location, wanted, tasks[0].rules(ReadRules))
     count_runs(tasks[0], counting, pileups)
@@ -107,7 +100,7 @@ def run(task: Task) -> Output:
         task.notes.append(f"{'/'.join(task.unit.key.values())}: {doubt}")
     return {
         PILEUPS.name: _row_groups(pileup.reference, tally) if covered else [],
-        COVERAGE.name: [pa.Table.from_pylist([coverage])],
+        COVERAGE.name: as_chunks([coverage]),
     }
 
 
@@ -126,9 +119,8 @@ def _doubt(reads: Counter[str], read_length: float, covered: int) -> str | None:
 def _row_groups(reference: Genome, tally: Tally) -> Iterator[pa.Table]:
     for start in range(0, len(reference), _SITES_PER_ROW_GROUP):
         sites, values = tally.covered(start, start + _SITES_PER_ROW_GROUP)
-        columns = position_columns(reference, sites) | {
-            "ref": allele_column(reference.codes[sites])
-        }
+        columns = position_columns(reference, sites)
+        columns["ref"] = allele_column(reference.codes[sites])
         for strand, (depths, *others) in zip(_STRANDS, values, strict=True):
             columns[f"depth_{strand}"] = depths
             columns |= {

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lake.formats.fasta import parse_fasta
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.kernels.domain_search import call_proteins
 from lake.store.domain_schemas import (
     GENE_CALLS,
@@ -49,7 +49,7 @@ def find_genes(task: Task) -> Output:
     summary = {"n_proteins": copies.total(), "length": sum(map(len, contigs)) or None}
     rows = pa.table({"protein": names, "copies": list(copies.values()), "sequence": list(copies)})
     return {
-        GENE_CALLS.name: [pa.Table.from_pylist([summary])],
+        GENE_CALLS.name: as_chunks([summary]),
         PROTEINS.name: [rows] if copies else [],
     }
 

@@ -10,11 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lake.errors import first_few
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.inputs.comparisons import label_of, units_fault
 from lake.jobs.settings import Settings
 from lake.jobs.stages.turnover import Part, parts_of
@@ -53,7 +52,7 @@ def run_pair(task: Task) -> Output:
         _row(its, both, members) | {"likelihood_p_value": its.likelihood_p_value}
         for its in contrasts
     ]
-    return {RATE_COMPARISONS.name: [pa.Table.from_pylist(rows)]}
+    return {RATE_COMPARISONS.name: as_chunks(rows)}
 
 
 def plan_covariates(state: LakeState) -> Iterator[Unit]:
@@ -84,7 +83,7 @@ def run_covariates(task: Task) -> Output:
         }
         for name, column, contrast in associate(found.lineages, columns)
     ]
-    return {RATE_ASSOCIATIONS.name: [pa.Table.from_pylist(rows)]}
+    return {RATE_ASSOCIATIONS.name: as_chunks(rows)}
 
 
 def _coded(values: Sequence[bool | float | str]) -> tuple[Reals, list[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 
 from lake.formats import fastq
@@ -13,20 +12,17 @@ from lake.jobs.engine.stage import Output, Stage, Task, Unit
 from lake.jobs.inputs.profiles import FROM_READS
 from lake.jobs.kraken import KrakenRules, profile_reads
 from lake.jobs.profile_batches import to_tables
-from lake.jobs.read_units import checksums_of, reading, runs_of, sizes_of
+from lake.jobs.read_units import checksums_of, files_by_sample, reading, runs_of, sizes_of
 from lake.jobs.settings import Settings
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
-from lake.store.schemas import READ_FILES, SETTINGS
+from lake.store.schemas import SETTINGS
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
     rules = Settings(state.records(SETTINGS)).rules(KrakenRules)
-    records = state.records(READ_FILES) if rules.kraken2_database else ()
-    for (cohort, sample), group in itertools.groupby(
-        records, lambda r: (r["cohort"], r["sample_id"])
-    ):
+    for cohort, sample, its in files_by_sample(state) if rules.kraken2_database else ():
         # A BAM may hold only the reads that aligned, and would pass for a pure culture.
-        if files := [file for file in group if file["role"] != "bam"]:
+        if files := [file for file in its if file["role"] != "bam"]:
             key = {"cohort": cohort, "source": FROM_READS, "batch": sample, "sample_id": sample}
             yield Unit(
                 key,

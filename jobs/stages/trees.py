@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lake.errors import first_few
 from lake.formats.trees import format_newick, parse_tree
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.settings import Settings
 from lake.jobs.stages.isolate_calls import ISOLATE
 from lake.jobs.stored_genomes import References, load_genome
@@ -108,8 +107,8 @@ def run(task: Task) -> Output:
         "variable_sites": len(alignment.sites),
     }
     return {
-        schemas.ISOLATE_QUALITY.name: [pa.Table.from_pylist(quality)] if quality else [],
-        schemas.TREES.name: [pa.Table.from_pylist([summary])],
+        schemas.ISOLATE_QUALITY.name: as_chunks(quality),
+        schemas.TREES.name: as_chunks([summary]),
     }
 
 

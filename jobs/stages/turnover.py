@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.given_clades import members_by_clade
 from lake.jobs.settings import CladeFits, Settings
 from lake.jobs.stages.ancestry import BRANCH
@@ -73,8 +72,8 @@ def run(task: Task) -> Output:
         for its in regression(branches, model, rules)
     ]
     return {
-        GAIN_LOSS.name: [pa.Table.from_pylist([rate])],
-        GAIN_LOSS_RATES.name: [pa.Table.from_pylist(coefficients)],
+        GAIN_LOSS.name: as_chunks([rate]),
+        GAIN_LOSS_RATES.name: as_chunks(coefficients),
     }
 
 

@@ -12,6 +12,8 @@ import pyarrow as pa
 
 Key = Mapping[str, str]
 """Values of some of a table's key columns. It selects every row that has them."""
+Record = dict[str, Any]
+"""One row, by its columns' names."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class Table:
 
     def project(self, names: Iterable[str]) -> pa.Schema:
         return pa.schema(self.schema.field(name) for name in names)
+
+    def key_of(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: record[name] for name in self.key}
 
     def from_records(self, records: Iterable[Mapping[str, Any]]) -> pa.Table:
         return self.conform(pa.Table.from_pylist(list(records), schema=self.schema))
