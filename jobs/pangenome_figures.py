@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 from lake.errors import InputError, first_few
-from lake.jobs.inputs.comparisons import label_of, members_named
-from lake.jobs.stored_pangenomes import branches_of, clade_rows, load_block, tree_of
+from lake.jobs.inputs.comparisons import members_named
+from lake.jobs.stored_pangenomes import branches_of, clade_rows, label_of, load_block, tree_of
 from lake.kernels.accessory_genome import accumulation, ordination
 from lake.kernels.gene_turnover import TERMS, Branches, design_of
 from lake.kernels.phylogeny import Tree, node_heights

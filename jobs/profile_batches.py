@@ -16,6 +16,8 @@ from lake.kernels.taxon_names import HOST, OTHER, PROKARYOTE, UNCLASSIFIED, Taxo
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
 from lake.store.files import Rows
 
+FROM_READS = "reads"
+"""The source of the profiles that a refresh makes."""
 _ASIDE = (HOST, OTHER, UNCLASSIFIED)
 
 

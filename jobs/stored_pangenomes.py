@@ -1,14 +1,16 @@
-"""The lake's copy of a gene-presence matrix, and a pangenome's tree and branches."""
+"""Pangenomes as stages use them: their matrices, their branches, and which can be compared."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from lake.errors import first_few
 from lake.formats.gene_matrices import GeneMatrix
 from lake.kernels.gene_turnover import Branches
 from lake.kernels.phylogeny import Tree, common_ancestors
@@ -81,3 +83,23 @@ def branches_of(rows: pa.Table) -> Branches:
     """In an order that does not depend on how the tree's file orders children."""
     rows = rows.sort_by([("first_tip", "ascending"), ("n_tips", "ascending")])
     return Branches(*(rows[name].to_numpy() for name in ("core", "depth", "is_tip", "events")))
+
+
+def label_of(member: Mapping[str, Any]) -> str:
+    """Of a member of a comparison."""
+    pangenome, clade = member["pangenome"], member["clade"]
+    return f"{pangenome}:{clade}" if clade else str(pangenome)
+
+
+def units_fault(members: Sequence[Mapping[str, Any]]) -> str | None:
+    """A tree in other units shows a different rate where there is none."""
+    if len({member["pangenome"] for member in members}) < 2:
+        return None
+    if unknown := [member["pangenome"] for member in members if not member["units"]]:
+        return (
+            f"the units of the tree of {first_few(unknown)} are unknown; give them with "
+            "`add pangenome NAME --units UNITS`"
+        )
+    examples = {member["units"]: member["pangenome"] for member in members}
+    found = ", ".join(f"{name!r} in {units}" for units, name in examples.items())
+    return f"trees in different units cannot be compared: {found}" if len(examples) > 1 else None

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lake.errors import first_few, one_line
 from lake.jobs.engine.planner import LakeState, plan_stage
 from lake.jobs.engine.stage import Stage
-from lake.jobs.inputs.profiles import FROM_READS
+from lake.jobs.profile_batches import FROM_READS
 from lake.jobs.stages.clade_calls import CALL
 from lake.jobs.stages.read_profiles import PROFILE
 from lake.store.connection import connect

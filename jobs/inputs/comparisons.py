@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats.covariate_sheets import read_covariates
 from lake.jobs.inputs.names import check_name
+from lake.jobs.stored_pangenomes import label_of, units_fault
 from lake.store.commits import Change, commit
 from lake.store.connection import query
 from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
@@ -18,12 +19,6 @@ from lake.store.snapshots import Snapshot
 logger = logging.getLogger(__name__)
 
 MOST_IN_PAIRS = 100
-
-
-def label_of(member: Mapping[str, Any]) -> str:
-    return (
-        f"{member['pangenome']}:{member['clade']}" if member["clade"] else str(member["pangenome"])
-    )
 
 
 def known_members(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
@@ -48,20 +43,6 @@ def members_named(snapshot: Snapshot, names: Sequence[str]) -> list[dict[str, An
     if repeated := repeats(label_of(known[name]) for name in names):
         raise InputError(f"{first_few(repeated)} is given twice")
     return [known[name] for name in names]
-
-
-def units_fault(members: Sequence[Mapping[str, Any]]) -> str | None:
-    """A tree in other units shows a different rate where there is none."""
-    if len({member["pangenome"] for member in members}) < 2:
-        return None
-    if unknown := [member["pangenome"] for member in members if not member["units"]]:
-        return (
-            f"the units of the tree of {first_few(unknown)} are unknown; give them with "
-            "`add pangenome NAME --units UNITS`"
-        )
-    examples = {member["units"]: member["pangenome"] for member in members}
-    found = ", ".join(f"{name!r} in {units}" for units, name in examples.items())
-    return f"trees in different units cannot be compared: {found}" if len(examples) > 1 else None
 
 
 def add_comparison(

@@ -20,7 +20,7 @@ from lake.formats.profile_matrices import Profiles, joined
 from lake.formats.profile_tables import Reading
 from lake.formats.profiles import Part, read_profiles
 from lake.jobs.inputs.names import MAX_LENGTH, check_name
-from lake.jobs.profile_batches import to_tables
+from lake.jobs.profile_batches import FROM_READS, to_tables
 from lake.jobs.type_messages import ask_for_centroids
 from lake.store.commits import Change, commit
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
@@ -30,8 +30,6 @@ from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
 
-FROM_READS = "reads"
-"""The source of the profiles that a refresh makes."""
 _BATCH_SAMPLES, _BATCH_VALUES = 20_000, 1_000_000
 
 

@@ -14,7 +14,7 @@ from lake.jobs.given_clades import NAMES
 from lake.jobs.inputs import deep_removal
 from lake.jobs.inputs.groups import relatives_of, report_pileups_to_redo
 from lake.jobs.inputs.names import known_reference
-from lake.jobs.inputs.profiles import FROM_READS
+from lake.jobs.profile_batches import FROM_READS
 from lake.jobs.selection import narrowed, rows_of
 from lake.store.commits import Change, commit
 from lake.store.community_schemas import (

@@ -14,10 +14,9 @@ import numpy as np
 from lake.errors import first_few
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
-from lake.jobs.inputs.comparisons import label_of, units_fault
 from lake.jobs.settings import Settings
 from lake.jobs.stages.turnover import Part, parts_of
-from lake.jobs.stored_pangenomes import FEWEST_TIPS, branches_of, clade_rows
+from lake.jobs.stored_pangenomes import FEWEST_TIPS, branches_of, clade_rows, label_of, units_fault
 from lake.kernels.double_glm import DoubleFit, double_fit
 from lake.kernels.gene_turnover import FEW_GENOMES, Branches, TurnoverRules
 from lake.kernels.sequences import Reals

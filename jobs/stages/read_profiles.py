@@ -9,9 +9,8 @@ from lake.formats.profile_matrices import joined
 from lake.formats.profiles import one_sample
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit
-from lake.jobs.inputs.profiles import FROM_READS
 from lake.jobs.kraken import KrakenRules, profile_reads
-from lake.jobs.profile_batches import to_tables
+from lake.jobs.profile_batches import FROM_READS, to_tables
 from lake.jobs.read_units import checksums_of, files_by_sample, reading, runs_of, sizes_of
 from lake.jobs.settings import Settings
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
