@@ -12,7 +12,7 @@ from lake.jobs.inputs.following import STAGE, unit_name
 from lake.jobs.inputs.groups import relatives_of, share_out
 from lake.jobs.inputs.intake import REMOVED, Intake
 from lake.jobs.inputs.isolates import isolate_changes
-from lake.jobs.inputs.names import known_reference
+from lake.jobs.inputs.names import reference_record
 from lake.jobs.inputs.samples import forget_sources, source_of
 from lake.jobs.stages import STAGES
 from lake.jobs.stages.domain_fits import FIT
@@ -22,7 +22,7 @@ from lake.store.commits import Change, joined, update
 from lake.store.community_schemas import PROFILES
 from lake.store.domain_schemas import GENOMES, GIVEN_COUNTS, GIVEN_SETS, LIBRARY_BLOCKS
 from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
-from lake.store.schemas import FAILURES, REFERENCE_GENOMES, SAMPLES, TABLES, UNITS
+from lake.store.schemas import FAILURES, SAMPLES, TABLES, UNITS
 from lake.store.snapshots import Snapshot
 from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SOURCES
 from lake.store.tables import Key, Table
@@ -69,7 +69,7 @@ def without_references(names: Collection[str], snapshot: Snapshot) -> list[Chang
     if users := [r["pangenome"] for r in snapshot.records(PANGENOMES) if r["reference"] in names]:
         raise InputError(f"pangenome {first_few(users)} uses that tree; remove it first")
     for name in names:
-        (record,) = snapshot.records(REFERENCE_GENOMES, reference=known_reference(snapshot, name))
+        record = reference_record(snapshot, name)
         taken, _ = share_out(snapshot, name, relatives_of(snapshot, record))
         heirs += [entry for entry in taken if entry[0]["reference"] not in names]
     keys = [{"reference": name} for name in names]

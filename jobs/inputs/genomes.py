@@ -45,7 +45,6 @@ def add_genomes(store: Store, request: Request) -> None:
         raise InputError("give files, a sheet, --reference or --hmms")
     if request.library is not None:
         check_name("library", request.library)
-    store.location.exists()  # Refuses a newer format.
     # Nothing is written to the lake until every file has been read to its end.
     with tempfile.TemporaryDirectory(prefix="strainlake-") as spool:
         given = _Given(request, Path(spool), before := store.snapshot())

@@ -13,10 +13,12 @@ import numpy as np
 from lake.errors import InputError
 from lake.formats import sources
 from lake.jobs.inputs.isolates import Entry, moved, stored_entries
+from lake.jobs.inputs.names import reference_record
 from lake.kernels.sequences import Integers
 from lake.kernels.sketches import identity
 from lake.store.schemas import COVERAGE, ISOLATE_FILES, ISOLATE_QUALITY, ISOLATES, REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot
+from lake.store.tables import Record
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,12 @@ def relatives_of(snapshot: Snapshot, record: Mapping[str, Any]) -> dict[str, dic
     group = record["reference_group"]
     members = snapshot.records(REFERENCE_GENOMES, reference_group=group) if group else []
     return {m["reference"]: m for m in members if m["reference"] != record["reference"]}
+
+
+def isolates_in_group(snapshot: Snapshot, reference: str) -> list[Record]:
+    """Those of a reference, and then those of its relatives."""
+    members = (reference, *relatives_of(snapshot, reference_record(snapshot, reference)))
+    return [row for member in members for row in snapshot.records(ISOLATES, reference=member)]
 
 
 def check_joining(
@@ -108,12 +116,10 @@ def report_close_references(snapshot: Snapshot, record: Mapping[str, Any]) -> No
 
 def own_isolates(snapshot: Snapshot, reference: str) -> dict[str, str | None]:
     """The assembly of each isolate that is no outgroup, and that no refresh has found to be one."""
-    (record,) = snapshot.records(REFERENCE_GENOMES, reference=reference)
     judged = snapshot.records(ISOLATE_QUALITY, reference=reference)
     others = {row["genome"] for row in judged if row["outgroup"]}
     return {
         isolate["genome"]: isolate["assembly"]
-        for member in (reference, *relatives_of(snapshot, record))
-        for isolate in snapshot.records(ISOLATES, reference=member)
+        for isolate in isolates_in_group(snapshot, reference)
         if not isolate["outgroup"] and isolate["genome"] not in others
     }

@@ -5,6 +5,7 @@ import unicodedata
 from lake.errors import InputError, first_few
 from lake.store.schemas import REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot
+from lake.store.tables import Record
 
 MAX_LENGTH = 255
 
@@ -28,3 +29,8 @@ def known_reference(snapshot: Snapshot, name: str | None) -> str:
         fault = "give --reference" if name is None else f"no reference is named {name!r}"
         raise InputError(f"{fault}; the lake has {first_few(names) or 'none'}")
     return name
+
+
+def reference_record(snapshot: Snapshot, name: str | None) -> Record:
+    (record,) = snapshot.records(REFERENCE_GENOMES, reference=known_reference(snapshot, name))
+    return record

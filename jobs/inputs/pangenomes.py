@@ -17,7 +17,7 @@ from lake.errors import InputError
 from lake.formats.gene_matrices import GeneMatrix, read_matrix
 from lake.formats.trees import parse_tree, read_tree_text
 from lake.jobs.inputs.groups import own_isolates
-from lake.jobs.inputs.names import check_name, known_reference
+from lake.jobs.inputs.names import check_name, known_reference, reference_record
 from lake.jobs.stored_pangenomes import FEWEST_TIPS, block_objects, load_genomes
 from lake.kernels.gene_turnover import FEW_GENOMES
 from lake.kernels.phylogeny import Tree
@@ -25,7 +25,6 @@ from lake.store.commits import Change, commit, update
 from lake.store.files import write_file
 from lake.store.location import object_digest
 from lake.store.pangenome_schemas import GENE_BLOCKS, GENE_PRESENCE, PANGENOMES
-from lake.store.schemas import REFERENCE_GENOMES
 from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
@@ -55,7 +54,6 @@ def add_pangenome(store: Store, request: Request) -> None:
     if request.tree and request.reference:
         raise InputError("give --tree or --reference, not both")
     key, location = {"pangenome": name}, store.location
-    location.exists()  # Refuses a newer format.
     stored = next(iter((before := store.snapshot()).records(PANGENOMES, **key)), {})
     if not stored and not (request.matrix and (request.tree or request.reference)):
         raise InputError(f"pangenome {name!r} is new, so give --matrix, and --tree or --reference")
@@ -119,7 +117,7 @@ def add_pangenome(store: Store, request: Request) -> None:
 
 
 def _isolates(snapshot: Snapshot, reference: str) -> list[str]:
-    (record,) = snapshot.records(REFERENCE_GENOMES, reference=known_reference(snapshot, reference))
+    record = reference_record(snapshot, reference)
     if record["classifier"]:
         raise InputError(f"reference {reference!r} was imported, and has no tree; give --tree")
     return list(own_isolates(snapshot, reference))

@@ -49,7 +49,6 @@ def add_profiles(store: Store, request: Request) -> None:
         raise InputError(f"the source {FROM_READS!r} is for profiles that a refresh makes")
     if request.reading.samples_in not in (None, "rows", "columns"):
         raise InputError(f"--samples-in is rows or columns, not {request.reading.samples_in!r}")
-    store.location.exists()  # Refuses a newer format.
     parts = own_amounts(read_profiles(request.uris, request.reading), request.nested)
     first = next(parts)
     owner = {"cohort": request.cohort, "source": request.source or first.method}

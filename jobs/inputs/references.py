@@ -23,7 +23,7 @@ from lake.jobs.inputs.groups import (
     share_out,
 )
 from lake.jobs.inputs.isolates import Entry, NewIsolates, isolate_changes
-from lake.jobs.inputs.names import check_name
+from lake.jobs.inputs.names import check_name, reference_record
 from lake.jobs.stored_genomes import load_contigs
 from lake.kernels.imported_clades import reference_mismatch
 from lake.kernels.phylogeny import Tree
@@ -63,7 +63,6 @@ def add_reference(store: Store, request: Request) -> None:
         raise InputError("give --tree or --build-tree, not both")
     if request.group:
         check_name("group", request.group)
-    location.exists()  # Refuses a newer format.
     objects: dict[str, bytes] = {}
 
     def keep(content: bytes) -> str:
@@ -131,7 +130,7 @@ def add_reference(store: Store, request: Request) -> None:
         location.put_object(content)
     isolates.copy_to(location)
     snapshot = commit(store, "add reference", build)
-    (record,) = snapshot.records(REFERENCE_GENOMES, reference=name)
+    record = reference_record(snapshot, name)
     _report(snapshot, record)
     if record["reference_group"] != next((r["reference_group"] for r in before), None):
         report_pileups_to_redo(snapshot, [name, *relatives_of(snapshot, record)])

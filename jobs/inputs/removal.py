@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from lake.errors import InputError, first_few
 from lake.jobs.given_clades import NAMES
 from lake.jobs.inputs import deep_removal
-from lake.jobs.inputs.groups import relatives_of, report_pileups_to_redo
+from lake.jobs.inputs.groups import isolates_in_group, relatives_of, report_pileups_to_redo
 from lake.jobs.inputs.names import known_reference
 from lake.jobs.profile_batches import FROM_READS
 from lake.jobs.selection import narrowed, rows_of
@@ -122,9 +122,7 @@ def _of_reference(
     """An isolate is taken out of the reference's whole group."""
     owner = known_reference(snapshot, reference)
     if kind == "isolate":
-        (record,) = snapshot.records(REFERENCE_GENOMES, reference=owner)
-        group = (owner, *relatives_of(snapshot, record))
-        records = [r for member in group for r in snapshot.records(ISOLATES, reference=member)]
+        records = isolates_in_group(snapshot, owner)
         column, tables = "genome", [ISOLATES, ISOLATE_FILES]
     else:
         given = snapshot.records(GIVEN_CLADES, reference=owner)

@@ -50,7 +50,6 @@ def add_samples(store: Store, request: Request) -> None:
     check_name("cohort", cohort)
     if not request.given:
         raise InputError("give a sample sheet, read files or accessions")
-    store.location.exists()  # Refuses a newer format.
     bare = from_file_names(list(filter(holds_reads, request.given)))
     names = [source for source in dict.fromkeys(request.given) if not holds_reads(source)]
     found = for_each_file(partial(_read, ena.Portal(), folder), names, is_accession)
