@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from lake.errors import InputError, first_few
 from lake.formats.genome_files import Counted, Described, Sequences, read_genome_file
 from lake.jobs.domain_sets import count_rows, summaries
-from lake.jobs.inputs.deep_removal import everything_of
+from lake.jobs.inputs.dependents import everything_of
 from lake.jobs.inputs.groups import own_isolates
 from lake.jobs.inputs.names import check_name, known_reference
 from lake.jobs.stages.domain_fits import FIT

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -11,12 +11,24 @@ import pyarrow.compute as pc
 
 from lake.errors import InputError, first_few
 from lake.jobs.given_clades import NAMES
-from lake.jobs.inputs import deep_removal
-from lake.jobs.inputs.groups import isolates_in_group, relatives_of, report_pileups_to_redo
-from lake.jobs.inputs.names import known_reference
+from lake.jobs.inputs.dependents import everything_of
+from lake.jobs.inputs.following import STAGE, unit_name
+from lake.jobs.inputs.groups import (
+    isolates_in_group,
+    relatives_of,
+    report_pileups_to_redo,
+    share_out,
+)
+from lake.jobs.inputs.intake import REMOVED, Intake
+from lake.jobs.inputs.isolates import isolate_changes
+from lake.jobs.inputs.names import known_reference, reference_record
+from lake.jobs.inputs.samples import forget_sources, source_of
 from lake.jobs.profile_batches import FROM_READS
 from lake.jobs.selection import narrowed, rows_of
-from lake.store.commits import Change, commit
+from lake.jobs.stages.domain_fits import FIT
+from lake.jobs.stages.domain_search import DOMAIN
+from lake.jobs.stages.proteins import GENE
+from lake.store.commits import Change, commit, joined, update
 from lake.store.community_schemas import (
     CENTROID_SETS,
     CENTROIDS,
@@ -26,9 +38,11 @@ from lake.store.community_schemas import (
     PROFILES,
     TRAINING_SCORES,
 )
+from lake.store.domain_schemas import GENOMES, GIVEN_COUNTS, GIVEN_SETS, LIBRARY_BLOCKS
 from lake.store.model_schemas import MODELS
 from lake.store.pangenome_schemas import COMPARISONS, PANGENOMES
 from lake.store.schemas import (
+    FAILURES,
     GIVEN_CLADES,
     ISOLATE_FILES,
     ISOLATES,
@@ -36,8 +50,11 @@ from lake.store.schemas import (
     READ_FILES,
     REFERENCE_GENOMES,
     SAMPLES,
+    TABLES,
 )
 from lake.store.snapshots import Snapshot, Store
+from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SOURCES
+from lake.store.tables import Table
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +65,9 @@ _OF_COMMUNITIES = {
     "synonym": ("name", (GIVEN_SYNONYMS,)),
 }
 """The column that names each kind, and the tables that have it."""
+_OF_GENOMES = (GENOMES, GIVEN_SETS, GIVEN_COUNTS, *GENE.tables, *DOMAIN.tables, *FIT.tables)
+"""Isolates and pangenomes' genomes of the same names stay. So do the searches that other genomes
+may rest on, until the next refresh has passed them on."""
 
 
 def remove(
@@ -55,20 +75,21 @@ def remove(
 ) -> None:
     if not names:
         raise InputError(f"name the {kind} to remove")
+    cohorts, libraries = [SAMPLES, SOURCES, REMOVED_SAMPLES], [GIVEN_SETS, LIBRARY_BLOCKS]
     deep: dict[str, Callable[[Snapshot], list[Change]]] = {
-        "sample": partial(deep_removal.without_samples, names, cohort),
-        "cohort": partial(deep_removal.without_cohorts, names),
-        "reference": partial(deep_removal.without_references, names),
-        "pangenome": partial(deep_removal.without_named, PANGENOMES, names),
-        "comparison": partial(deep_removal.without_named, COMPARISONS, names),
-        "genome": partial(deep_removal.without_genomes, names),
-        "library": partial(deep_removal.without_libraries, names),
-        "model": partial(deep_removal.without_named, MODELS, names),
-        "source": partial(deep_removal.without_sources, names, cohort),
+        "sample": partial(_without_samples, names, cohort),
+        "cohort": partial(_without_named, "cohort", cohorts, names),
+        "reference": partial(_without_references, names),
+        "pangenome": partial(_without_pangenomes, names),
+        "comparison": partial(_without_named, "comparison", [COMPARISONS], names),
+        "genome": partial(_without_named, "genome", [GENOMES], names, tables=_OF_GENOMES),
+        "library": partial(_without_named, "library", libraries, names),
+        "model": partial(_without_named, "model", [MODELS], names),
+        "source": partial(_without_sources, names, cohort),
     }
     builds = (
         deep
-        | {"run": partial(deep_removal.without_runs, names, cohort)}
+        | {"run": partial(_without_runs, names, cohort)}
         | {its: partial(_of_reference, its, names, reference) for its in _OF_REFERENCE}
         | {its: partial(_of_communities, its, names, cohort) for its in _OF_COMMUNITIES}
     )
@@ -88,6 +109,103 @@ def remove(
     for record in before.records(REFERENCE_GENOMES) if kind == "reference" else ():
         if record["reference"] in names:
             report_pileups_to_redo(after, relatives_of(after, record))
+
+
+def _without_named(
+    column: str,
+    listed_in: Sequence[Table],
+    names: Collection[str],
+    snapshot: Snapshot,
+    tables: Collection[Table] = TABLES.values(),
+) -> list[Change]:
+    """Give `tables` where others have a column of this name with another meaning."""
+    known = {name for its in listed_in for name in snapshot.read(its)[column].unique().to_pylist()}
+    _refuse_unknown(f"the lake has no {column}", names, known)
+    return joined(everything_of(snapshot, [{column: name} for name in names], tables))
+
+
+def _without_pangenomes(names: Collection[str], snapshot: Snapshot) -> list[Change]:
+    changes = _without_named("pangenome", [PANGENOMES], names, snapshot)
+    if users := {r["comparison"] for r in snapshot.records(COMPARISONS) if r["pangenome"] in names}:
+        raise InputError(f"comparison {first_few(sorted(users))} uses it; remove that first")
+    return changes
+
+
+def _without_samples(
+    names: Collection[str], cohort: str | None, snapshot: Snapshot
+) -> list[Change]:
+    cohort = _cohort_of(snapshot, SAMPLES, names, cohort, "sample")
+    keys = [{"cohort": cohort, "sample_id": name} for name in dict.fromkeys(names)]
+    # Profiles are stored and classified in batches. One that loses all of its samples goes too.
+    profiles = snapshot.read(PROFILES, cohort=cohort)
+    leaving, batch = pc.field("sample_id").isin(list(names)), ["cohort", "source", "batch"]
+    left, staying = (
+        profiles.filter(its).group_by(batch).aggregate([]) for its in (leaving, ~leaving)
+    )
+    emptied = left.join(staying, batch, join_type="left anti").select(batch).to_pylist()
+    changes = [*everything_of(snapshot, keys), *everything_of(snapshot, emptied)]
+    # Runs that were skipped because these samples had them are looked at again.
+    followed = snapshot.records(SOURCES, cohort=cohort)
+    changes += update(SOURCES, SOURCES.key, followed, (r | {"digest": None} for r in followed))
+    return joined([*changes, Change(REMOVED_SAMPLES, rows=REMOVED_SAMPLES.from_records(keys))])
+
+
+def _without_runs(names: Collection[str], cohort: str | None, snapshot: Snapshot) -> list[Change]:
+    given = [name.upper() for name in names]
+    cohort = _cohort_of(snapshot, ARCHIVE_RUNS, given, cohort, "run")
+    intake = Intake(snapshot, cohort, replace=False)
+    for run in snapshot.records(ARCHIVE_RUNS, cohort=cohort):
+        name, accession = run["sample_id"], run["run_accession"]
+        if accession in given and not intake.drop_run(name, accession, REMOVED):
+            raise InputError(f"sample {name!r} has no reads but {accession}; remove the sample")
+    return joined(intake.changes())
+
+
+def _without_references(names: Collection[str], snapshot: Snapshot) -> list[Change]:
+    """Isolates that were added under one, and belong to another of its group, pass to that one."""
+    heirs = []
+    if users := [r["pangenome"] for r in snapshot.records(PANGENOMES) if r["reference"] in names]:
+        raise InputError(f"pangenome {first_few(users)} uses that tree; remove it first")
+    for name in names:
+        record = reference_record(snapshot, name)
+        taken, _ = share_out(snapshot, name, relatives_of(snapshot, record))
+        heirs += [entry for entry in taken if entry[0]["reference"] not in names]
+    keys = [{"reference": name} for name in names]
+    return joined([*everything_of(snapshot, keys), *isolate_changes(heirs, [])])
+
+
+def _without_sources(
+    names: Collection[str], cohort: str | None, snapshot: Snapshot
+) -> list[Change]:
+    """Their samples stay."""
+    given = [source_of(name) for name in names]
+    cohort = _cohort_of(snapshot, SOURCES, given, cohort, "source")
+    keys = [{"cohort": cohort, "source": source} for source in given]
+    failures = [{"stage": STAGE, "unit": unit_name(key)} for key in keys]
+    return [*forget_sources(keys), Change(FAILURES, failures)]
+
+
+def _cohort_of(
+    snapshot: Snapshot, table: Table, names: Collection[str], cohort: str | None, kind: str
+) -> str:
+    """Names that only one cohort has need no --cohort."""
+    column = table.key[-1]
+    rows = snapshot.read(table) if cohort is None else snapshot.read(table, cohort=cohort)
+    owner = "the lake" if cohort is None else f"cohort {cohort!r}"
+    _refuse_unknown(f"{owner} has no {kind}", names, set(rows[column].to_pylist()))
+    cohorts: list[str] = (
+        rows.filter(pc.field(column).isin(list(names)))["cohort"].unique().to_pylist()
+    )
+    if len(cohorts) > 1:
+        raise InputError(f"give --cohort, of {first_few(cohorts)}")
+    return cohorts[0]
+
+
+def _refuse_unknown(fault: str, names: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"{fault} {first_few(unknown)}; it has {first_few(sorted(known)) or 'none'}"
+        )
 
 
 def _of_communities(
