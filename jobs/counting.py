@@ -188,9 +188,8 @@ class Counting:
         for batch in fragments.batches(alignments.record_chunks(uri, contigs)):
             for group in self._groups.values():
                 if group in realigned:
-                    self._realign(
-                        group, batch.take(realigned[group][batch.rows["contig"][:, 0]]), in_file
-                    )
+                    its = realigned[group][batch.rows["contig"][:, 0]]
+                    self._realign(group, batch.take(its), in_file)
                 else:
                     for pileup in group.spans:
                         pileup.add(batch, in_file[pileup], rules.min_base_quality)

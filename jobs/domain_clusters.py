@@ -164,16 +164,12 @@ def evaluate(
                 _agreement(grouping, method, its, "labels", truth) for method, its in found.items()
             ]
             if matrix is not None:
-                rows.append(
-                    _agreement(
-                        grouping, "domains", found["domains"], "distances", found["distances"]
-                    )
-                )
+                rows.append(_between_methods(grouping, found))
         elif grouping in by:
             logger.warning("Under two groups of %r have %d genomes or more.", grouping, min_group)
     if clusters is not None:
         found = cuts(list(range(len(names))), _checked(clusters, len(names)))
-        rows.append(_agreement("", "domains", found["domains"], "distances", found["distances"]))
+        rows.append(_between_methods("", found))
     if not rows:
         raise InputError(
             f"no rank, column or clades give two groups of {min_group} genomes; add taxa with a "
@@ -216,6 +212,10 @@ def _checked(clusters: int, genomes: int) -> int:
     if not 1 <= clusters <= genomes:
         raise InputError(f"--clusters must be from 1 to the {genomes} genomes, not {clusters}")
     return clusters
+
+
+def _between_methods(grouping: str, cuts: Mapping[str, Integers]) -> dict[str, Any]:
+    return _agreement(grouping, "domains", cuts["domains"], "distances", cuts["distances"])
 
 
 def _agreement(

@@ -38,10 +38,8 @@ def to_tables(profiles: Profiles, methods: Sequence[str], rename: bool) -> dict[
     own, aside = summed[:, : len(taxa)], summed[:, len(taxa) :].toarray()
     kept, sizes = own.sum(axis=1), np.diff(own.indptr)
     totals = kept + aside.sum(axis=1)
-    samples, owners = (
-        pa.array(profiles.samples, pa.string()),
-        np.repeat(np.arange(len(sizes)), sizes),
-    )
+    samples = pa.array(profiles.samples, pa.string())
+    owners = np.repeat(np.arange(len(sizes)), sizes)
 
     fractional = sparse.csr_array((summed.data % 1, summed.indices, summed.indptr), summed.shape)
     are_shares = (fractional.sum(axis=1) > 0) | np.isin(totals, (1, 100)) | (totals >= 2**53)

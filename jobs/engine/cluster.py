@@ -144,6 +144,7 @@ class Cluster(ExitStack):
         }
         self.enter_context(dask.config.set(settings))
         self.enter_context(_main_module_hidden())
+        debug = logger.isEnabledFor(logging.DEBUG)
         cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -153,9 +154,7 @@ class Cluster(ExitStack):
             preload=[_OUTLAST_CTRL_C],
             memory_limit=MEMORY_LIMIT // workers,
             local_directory=self.enter_context(tempfile.TemporaryDirectory(prefix="strainlake-")),
-            silence_logs=logging.WARNING
-            if logger.isEnabledFor(logging.DEBUG)
-            else logging.CRITICAL,
+            silence_logs=logging.WARNING if debug else logging.CRITICAL,
         )
         self.enter_context(cluster)
 

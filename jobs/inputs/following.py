@@ -47,21 +47,11 @@ def unit_name(record: Mapping[str, str]) -> str:
 
 
 def follow_sources(store: Store) -> Followed:
-    followed, failures, review = Followed(), [], None
+    followed, failures = Followed(), []
     for cohort, answers in _answers(store.snapshot()):
-        reviewed = Derived(partial(_Review, cohort=cohort, answers=answers))
-
-        def build(snapshot: Snapshot, reviewed: Derived[_Review] = reviewed) -> list[Change]:
-            nonlocal review
-            review = reviewed(snapshot)
-            for content in review.intake.headers.values():
-                store.location.put_object(content)
-            return review.changes
-
         errors = {r["source"]: one_line(its) for r, its in answers if isinstance(its, InputError)}
         if any(isinstance(answer, Listing) for _, answer in answers):
-            commit(store, "refresh sources", build)
-            assert review
+            review = _commit_review(store, cohort, answers)
             review.report()
             errors |= review.errors
             followed.new_samples += len(review.intake.new_samples)
@@ -139,9 +129,8 @@ class _Review:
         listed |= {(s, run.accession) for s, one in listings.items() for run in one.runs}
         self.errors: dict[str, str] = {}
         # Downloads of different studies get the same file name.
-        for source in {s for s, _ in known} & {s for s, _ in listed} - {
-            s for s, _ in known & listed
-        }:
+        had, has, kept = ({s for s, _ in its} for its in (known, listed, known & listed))
+        for source in (had & has) - kept:
             if not is_accession(source):
                 del listings[source]
                 self.errors[source] = (
@@ -191,6 +180,22 @@ class _Review:
                 "`remove run` take one out.",
                 *(source, first_few([name for _, name in pairs]), self._cohort),
             )
+
+
+def _commit_review(store: Store, cohort: str, answers: Sequence[tuple[Record, Answer]]) -> _Review:
+    reviewed = Derived(partial(_Review, cohort=cohort, answers=answers))
+    review: _Review | None = None
+
+    def build(snapshot: Snapshot) -> list[Change]:
+        nonlocal review
+        review = reviewed(snapshot)
+        for content in review.intake.headers.values():
+            store.location.put_object(content)
+        return review.changes
+
+    commit(store, "refresh sources", build)
+    assert review
+    return review
 
 
 def _failure_changes(failures: Sequence[Record], snapshot: Snapshot) -> list[Change]:

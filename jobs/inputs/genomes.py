@@ -109,9 +109,8 @@ class _Given:
             named = None if self._request.hmms else self._request.library
             if not (library := named or found.library):
                 raise InputError(f"{found.uri}: its domains are not Pfam's; name their --library")
-            for genome, row in zip(
-                found.table.genomes, summaries(found.table, found.origin), strict=True
-            ):
+            rows = summaries(found.table, found.origin)
+            for genome, row in zip(found.table.genomes, rows, strict=True):
                 self._claim(genome, f"{library} domains", found.uri)
                 self._sets[genome, library] = {"genome": genome, "library": library} | row
             self._counts[library].append(count_rows(found.table))
@@ -122,9 +121,10 @@ class _Given:
             for r in snapshot.read(GIVEN_SETS).select(["genome", "library", "digest"]).to_pylist()
         }
         new = [key for key, row in self._sets.items() if sets.get(key) != row["digest"]]
-        self._allow(
-            "other domains", others := [genome for genome, its in new if (genome, its) in sets]
-        )
+        altered = [
+            {"genome": genome, "library": its} for genome, its in new if (genome, its) in sets
+        ]
+        self._allow("other domains", [key["genome"] for key in altered])
         blocks = snapshot.records(LIBRARY_BLOCKS)
         searched = {record["library"] for record in (*blocks, *self._blocks)}
         if both := searched.intersection(library for _, library in (*sets, *self._sets)):
@@ -133,42 +133,33 @@ class _Given:
                 "from different releases; give this one another --library name"
             )
         library_changes = update(LIBRARY_BLOCKS, ["library"], blocks, self._blocks)
-        self._allow(
-            "other profiles", [key["library"] for its in library_changes for key in its.remove]
-        )
-        # What was found with other profiles must never stand beside what is found with these.
         replaced = [key for its in library_changes for key in its.remove]
+        self._allow("other profiles", [key["library"] for key in replaced])
+        # What was found with other profiles must never stand beside what is found with these.
         outdated = everything_of(snapshot, replaced, (*SEARCH.tables, *DOMAIN.tables, *FIT.tables))
         changes = [*library_changes, *outdated, *self._genome_changes(snapshot)]
         if new:
-            gone = [
-                {"genome": genome, "library": its}
-                for genome, its in new
-                if others and (genome, its) in sets
-            ]
-            counts = [
-                GIVEN_COUNTS.conform(rows.filter(wanted), {"library": library})
-                for library, tables in self._counts.items()
-                for wanted in [
-                    pc.field("genome").isin(
-                        pa.array([g for g, its in new if its == library], pa.string())
-                    )
-                ]
-                for rows in [pa.concat_tables(tables, promote_options="permissive")]
-            ]
-            changes.append(
-                Change(GIVEN_SETS, gone, GIVEN_SETS.from_records(map(self._sets.__getitem__, new)))
-            )
-            changes.append(Change(GIVEN_COUNTS, gone, pa.concat_tables(counts)))
+            summed = GIVEN_SETS.from_records(self._sets[key] for key in new)
+            changes.append(Change(GIVEN_SETS, altered, summed))
+            changes.append(Change(GIVEN_COUNTS, altered, self._counts_of(new)))
         return joined(changes)
+
+    def _counts_of(self, sets: Sequence[tuple[str, str]]) -> pa.Table:
+        """The rows of these (genome, library) pairs."""
+        parts = []
+        for library, tables in self._counts.items():
+            genomes = pa.array([genome for genome, its in sets if its == library], pa.string())
+            rows = pa.concat_tables(tables, promote_options="permissive")
+            rows = rows.filter(pc.field("genome").isin(genomes))
+            parts.append(GIVEN_COUNTS.conform(rows, {"library": library}))
+        return pa.concat_tables(parts)
 
     def _genome_changes(self, snapshot: Snapshot) -> list[Change]:
         stored = {record["genome"]: record for record in snapshot.records(GENOMES)}
         last, rows, others = max((r["ordinal"] for r in stored.values()), default=0), [], []
+        blank = dict.fromkeys(GENOMES.schema.names) | {"labels": [], "ordinal": 0}
         for genome, given in self._genomes.items():
-            old = stored.get(
-                genome, dict.fromkeys(GENOMES.schema.names) | {"labels": [], "ordinal": 0}
-            )
+            old = stored.get(genome, blank)
             labels = sorted((dict(old["labels"]) | given.get("labels", {})).items())
             rows.append(row := old | given | {"genome": genome, "labels": labels})
             if changed := [kind for kind in ("assembly", "proteins") if row[kind] != old[kind]]:

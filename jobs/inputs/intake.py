@@ -94,10 +94,8 @@ class Intake:
         except InputError as error:
             self.problems[name] = error
             return
-        self._given[name] = (
-            sample,
-            {h for h, mark in sample.marks().items() if mark in (marks or ())},
-        )
+        unchanged = {heading for heading, mark in sample.marks().items() if mark in (marks or ())}
+        self._given[name] = sample, unchanged
         if not short:
             self._kept[name] = []
             self._parts[name] = [Part(run, sample.listed, _accession(run)) for run in sample.runs]
@@ -237,11 +235,8 @@ class Intake:
             )
 
         names = [name for name in self._kept if name not in self.problems]
-        for name, files in zip(
-            names, for_each_file(self._records, names, asks_a_server), strict=True
-        ):
-            if files:
-                self.files[name] = files
+        described = for_each_file(self._records, names, asks_a_server)
+        self.files |= {name: files for name, files in zip(names, described, strict=True) if files}
 
     def _records(self, name: str) -> list[Record]:
         known = {(file["role"], file["uri"]): file for file in self._files.get(name, ())}
@@ -259,9 +254,12 @@ class Intake:
             except InputError:
                 if not part.on_trust or sources.is_local(uri):
                     raise
-                found = dict.fromkeys(("size", "md5", "header")) | {
+                found = {
                     "uri": uri,
+                    "size": None,
                     "version": UNREADABLE,
+                    "md5": None,
+                    "header": None,
                 }
             return found | {"run_accession": part.accession}
 

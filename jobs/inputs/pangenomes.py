@@ -61,13 +61,13 @@ def add_pangenome(store: Store, request: Request) -> None:
     reference = None if request.tree else request.reference or stored["reference"]
     text, tree = None, None
     if reference is None:
-        text = (
-            read_tree_text(request.tree)
-            if request.tree
-            else location.get_object(stored["tree"]).decode()
-        )
-        tips = (tree := parse_tree(text, request.tree or "its tree")).tip_names
-        _check_lengths(tree, request.tree or "its tree")
+        if request.tree:
+            text, source = read_tree_text(request.tree), request.tree
+        else:
+            text, source = location.get_object(stored["tree"]).decode(), "its tree"
+        tree = parse_tree(text, source)
+        _check_lengths(tree, source)
+        tips = tree.tip_names
     else:
         tips = _isolates(before, reference)
     matrix = read_matrix(request.matrix, tips) if request.matrix else None

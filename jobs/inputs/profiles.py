@@ -78,14 +78,12 @@ def add_profiles(store: Store, request: Request) -> None:
         emptied = [key for key in gone if key["batch"] not in kept["batch"].unique().to_pylist()]
         known = snapshot.read(SAMPLES, cohort=request.cohort)["sample_id"]
         samples = new.select(SAMPLES.key).filter(~_among("sample_id", known))
+        samples = samples.append_column("subject", pa.nulls(len(samples)))
         return [
             Change(PROFILES, gone, pa.concat_tables([kept, new])),
             Change(PROFILE_TAXA, gone, files=[file for file in (*files, *kept_files) if file]),
             Change(PROFILE_NAMES, emptied, pa.concat_tables(names)),
-            Change(
-                SAMPLES,
-                rows=SAMPLES.conform(samples.append_column("subject", pa.nulls(len(samples)))),
-            ),
+            Change(SAMPLES, rows=SAMPLES.conform(samples)),
         ]
 
     snapshot = commit(store, "add profiles", build) if listed else store.snapshot()

@@ -31,13 +31,11 @@ def describe_runs(
 ) -> list[dict[str, Any]]:
     """The records of one isolate's files, given those that the lake has for it."""
     known = {(record["role"], record["uri"]): record for record in stored}
-    return numbered(
-        key,
-        (
-            {r: describe(uri, r, known.get((r, uri)), headers) for r, uri in run.items()}
-            for run in runs
-        ),
+    described = (
+        {role: describe(uri, role, known.get((role, uri)), headers) for role, uri in run.items()}
+        for run in runs
     )
+    return numbered(key, described)
 
 
 def numbered(
@@ -67,13 +65,10 @@ def describe(
     md5 = listed.md5 if listed and listed.md5 else kept.get("md5")
     if md5 and role != "bam" and not sources.is_local(uri):
         # The checksum is the version, so a study of any size is added without a request a file.
-        fresh = {
-            "uri": uri,
-            "size": listed and listed.size,
-            "version": f"{BY_CHECKSUM}{md5}",
-            "header": None,
-        }
-        return kept if md5 == kept.get("md5") else fresh | {"md5": md5}
+        if md5 == kept.get("md5"):
+            return kept
+        size, version = listed and listed.size, f"{BY_CHECKSUM}{md5}"
+        return {"uri": uri, "size": size, "version": version, "md5": md5, "header": None}
     try:
         stamp = sources.stamp(uri)
     except InputError:

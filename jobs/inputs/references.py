@@ -175,12 +175,8 @@ def _refuse_conflicts(
             "add the other under another name"
         )
     has_database = known and (known["classifier"] or snapshot.records(CLADES, reference=name))
-    if (
-        known
-        and has_database
-        and known["classifier"] != record["classifier"]
-        and not request.replace
-    ):
+    changes_database = known and known["classifier"] != record["classifier"]
+    if has_database and changes_database and not request.replace:
         raise InputError(
             f"{request.classifier}: reference {name!r} has another database, in which the same "
             "names may be other clades; add it under another name, or give --replace"

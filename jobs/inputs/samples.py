@@ -40,9 +40,9 @@ class Request:
 def source_of(given: str | os.PathLike[str]) -> str:
     """A file that is named like an accession is still a file."""
     text = os.fspath(given)
-    return (
-        text.upper() if is_accession(text) and not Path(text).is_file() else sources.absolute(text)
-    )
+    if is_accession(text) and not Path(text).is_file():
+        return text.upper()
+    return sources.absolute(text)
 
 
 def add_samples(store: Store, request: Request) -> None:
@@ -84,21 +84,13 @@ def add_samples(store: Store, request: Request) -> None:
             for source, listing in remembered.items()
         ]
         reused = [r for r in stored if r["cohort"] != cohort and _is_reused(r, listings)]
-        return (
-            intake,
-            joined(
-                [
-                    *changes,
-                    *update(SOURCES, SOURCES.key, stored, rows),
-                    *entry_changes(snapshot, cohort, remembered),
-                    *forget_sources(
-                        [*reused, *(own[s] for s in listings if s in own and request.once)]
-                    ),
-                    *([Change(REMOVED_SAMPLES, restored)] if restored else []),
-                ]
-            ),
-            reused,
-        )
+        unfollowed = [own[source] for source in listings if source in own and request.once]
+        changes += update(SOURCES, SOURCES.key, stored, rows)
+        changes += entry_changes(snapshot, cohort, remembered)
+        changes += forget_sources([*reused, *unfollowed])
+        if restored:
+            changes.append(Change(REMOVED_SAMPLES, restored))
+        return intake, joined(changes), reused
 
     intake, _, reused = prepare(store.snapshot())  # Any refusal comes before any writing.
     store.location.create()

@@ -61,11 +61,8 @@ def run(task: Task) -> Output:
         rows, nodes, gains, losses = map(np.concatenate, zip(*found, strict=True))
         for some in (slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(rows), _CELLS_AT_ONCE)):
             names = pa.DictionaryArray.from_arrays(rows[some], genes)
-            where = keys.take(nodes[some])
-            yield pa.table(
-                {"gene": names, "gains": gains[some], "losses": losses[some]}
-                | dict(zip(where.column_names, where.columns, strict=True))
-            )
+            amounts = {"gene": names, "gains": gains[some], "losses": losses[some]}
+            yield pa.table(amounts | _columns_of(keys.take(nodes[some])))
 
     totals = {"branch": np.arange(1, len(tree.parent)), "gains": sums[0, 1:], "losses": sums[1, 1:]}
     return {GENE_EVENTS.name: changes() if found else [], BLOCK_EVENTS.name: [pa.table(totals)]}
@@ -100,8 +97,8 @@ def sum_branches(task: Task) -> Output:
     for file in sorted(blocks.files, key=lambda file: file.lowest["block"]):
         part = replace(blocks, files=(file,)).read(["gains", "losses"])
         gains, losses = gains + part["gains"].to_numpy(), losses + part["losses"].to_numpy()
-    rows = branch_keys(tree).slice(1)
-    for name, values in {
+    keys = branch_keys(tree).slice(1)
+    columns = {
         "core": tree.length[1:],
         "depth": node_heights(tree)[tree.parent[1:]],
         "is_tip": [bool(name) for name in tree.names[1:]],
@@ -110,9 +107,12 @@ def sum_branches(task: Task) -> Output:
         "events": gains + losses,
         "branch": np.arange(1, len(tree.parent)),
         "parent": tree.parent[1:],
-    }.items():
-        rows = rows.append_column(name, pa.array(values))
-    return {BRANCH_EVENTS.name: [rows]}
+    }
+    return {BRANCH_EVENTS.name: [pa.table(_columns_of(keys) | columns)]}
+
+
+def _columns_of(rows: pa.Table) -> dict[str, Any]:
+    return dict(zip(rows.column_names, rows.columns, strict=True))
 
 
 def _pangenomes(state: LakeState) -> dict[str, dict[str, Any]]:

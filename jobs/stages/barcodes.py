@@ -34,11 +34,9 @@ _EARLIER = (schemas.CLADE_NAMES, schemas.BARCODES)
 
 def plan(state: LakeState) -> Iterator[Unit]:
     references, settings = References(state), Settings(state.records(schemas.SETTINGS))
-    isolates, trees, failed = (
-        isolates_of(state, references),
-        state.finished(TREE),
-        state.failed(TREE),
-    )
+    isolates = isolates_of(state, references)
+    trees = state.finished(TREE)
+    failed = state.failed(TREE)
     forced: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for given in state.records(schemas.GIVEN_CLADES):
         if given["genomes"]:

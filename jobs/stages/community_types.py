@@ -68,10 +68,10 @@ def run(task: Task) -> Output:
 
     untyped = (found.score < task.rules(TypeRules).min_score) | (found.score == 0)
     best, count = pa.array(found.best, mask=untyped), len(centroids.types)
-    names, (starts, largest) = (
-        pa.array(centroids.types),
-        largest_taxa(counted[:, known:], _UNMATCHED_SHOWN),
-    )
+    names = pa.array(centroids.types)
+    starts, largest = largest_taxa(counted[:, known:], _UNMATCHED_SHOWN)
+    unmatched = pa.array(labels).take(known + largest)
+    unresolved = [match.unresolved for match in matches]
     types = {
         "sample_id": samples,
         "digest": pa.repeat(inputs["centroids"], len(samples)),
@@ -86,18 +86,15 @@ def run(task: Task) -> Output:
         ),
         "shannon": shannon_bits(counted),
         "matched_fraction": (1 - counted[:, known:].sum(axis=1)).clip(0).round(12),
-        "unresolved_fraction": abundances
-        @ np.array([match.unresolved for match in matches], float),
-        "largest_unmatched": pa.ListArray.from_arrays(
-            starts, pa.array(labels).take(known + largest)
-        ),
+        "unresolved_fraction": abundances @ np.array(unresolved, float),
+        "largest_unmatched": pa.ListArray.from_arrays(starts, unmatched),
     }
     mapping = {
         "rank": [rank for rank, _ in taxa],
         "taxon": [name for _, name in taxa],
         "counted_as": [match.label for match in matches],
         "rule": [match.rule for match in matches],
-        "unresolved": [match.unresolved for match in matches],
+        "unresolved": unresolved,
         "total": abundances.sum(axis=0),
     }
     return {COMMUNITY_TYPES.name: [pa.table(types)], TAXON_MATCHES.name: [pa.table(mapping)]}

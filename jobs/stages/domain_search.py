@@ -68,12 +68,9 @@ def search(tasks: Sequence[Task]) -> dict[str, list[dict[str, Any]]]:
     profiles, rows = (its for block in blocks for its in load_profiles(block)), defaultdict(list)
     for profile, hits in find_domains(profiles, [protein["sequence"] for protein in proteins]):
         for place, count in hits.items():
-            row = {
-                "protein": proteins[place]["protein"],
-                "domain": profile_name(profile),
-                "count": count,
-            }
-            rows[proteins[place]["genome"]].append(row)
+            found = proteins[place]
+            row = {"protein": found["protein"], "domain": profile_name(profile), "count": count}
+            rows[found["genome"]].append(row)
     return rows
 
 

@@ -56,10 +56,8 @@ def find_genes(task: Task) -> Output:
 
 def genomes_with_proteins(state: LakeState) -> dict[str, str]:
     """The fingerprint of each one's proteins, in the order in which they were added."""
-    finished, records = (
-        state.finished(GENE),
-        sorted(state.records(GENOMES), key=lambda r: r["ordinal"]),
-    )
+    finished = state.finished(GENE)
+    records = sorted(state.records(GENOMES), key=lambda r: r["ordinal"])
     found = ((record["genome"], finished.get(GENE.unit_name(record))) for record in records)
     return {genome: fingerprint for genome, fingerprint in found if fingerprint}
 

@@ -63,9 +63,7 @@ def run_covariates(task: Task) -> Output:
     members, branches = task.unit.inputs["members"], _branches(task)
     found = double_fit(branches)
     kept = [place for place, status in enumerate(found.statuses) if status == "ok"]
-    if unfitted := [
-        label_of(m) for m, its in zip(members, found.statuses, strict=True) if its != "ok"
-    ]:
+    if unfitted := [label_of(member) for place, member in enumerate(members) if place not in kept]:
         name = task.unit.key["comparison"]
         task.notes.append(
             f"Comparison {name!r} leaves out {first_few(unfitted)}, for want of a fit."
@@ -73,15 +71,12 @@ def run_covariates(task: Task) -> Output:
     columns, levels = {}, {}
     for name in members[0]["covariates"]:
         columns[name], levels[name] = _coded([members[place]["covariates"][name] for place in kept])
-    rows = [
-        _row(contrast, found, [branches[place] for place in kept])
-        | {"covariate": name, "n_pangenomes": len(kept)}
-        | {
-            "level": levels[name][column + 1] if levels[name] and column is not None else "",
-            "baseline": levels[name][0] if levels[name] and column is not None else None,
-        }
-        for name, column, contrast in associate(found.lineages, columns)
-    ]
+    rows, fitted = [], [branches[place] for place in kept]
+    for name, column, contrast in associate(found.lineages, columns):
+        row = {"covariate": name, "n_pangenomes": len(kept), "level": "", "baseline": None}
+        if levels[name] and column is not None:
+            row |= {"level": levels[name][column + 1], "baseline": levels[name][0]}
+        rows.append(_row(contrast, found, fitted) | row)
     return {RATE_ASSOCIATIONS.name: as_chunks(rows)}
 
 
@@ -93,9 +88,8 @@ def _coded(values: Sequence[bool | float | str]) -> tuple[Reals, list[str]]:
     counts = Counter(texts)
     levels = sorted(counts, key=lambda level: (level != "false", -counts[level], level))
     # One category alone gives a column of ones, which cannot be told from the intercept.
-    return np.array(
-        [[text == level for level in levels[1:] or levels] for text in texts], float
-    ), levels
+    columns = levels[1:] or levels
+    return np.array([[text == level for level in columns] for text in texts], float), levels
 
 
 def _comparisons(

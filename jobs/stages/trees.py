@@ -121,10 +121,8 @@ def isolate_coverage(task: Task) -> dict[str, dict[str, Any]]:
 def core_alignment(task: Task, genomes: Collection[str], judged: bool = False) -> CoreAlignment:
     """Genomes that were `judged` among more are not tried again as mixtures."""
     rules = task.rules(CoreRules)
-    reference, coverage = (
-        load_genome(task.location, task.unit.inputs["fasta"]),
-        isolate_coverage(task),
-    )
+    reference = load_genome(task.location, task.unit.inputs["fasta"])
+    coverage = isolate_coverage(task)
     from_reads = [genome for genome in genomes if coverage[genome]["median_depth"] is not None]
     return align_core(
         reference.codes,

@@ -146,11 +146,9 @@ def _fit_negative_binomial(spectrum: Spectrum, series: ModelFit) -> ModelFit:
     )
     size, q = math.expm1(logged), float(special.expit(logit))
     found = found._replace(size=size, q=q)
-    return (
-        found._replace(size_se=errors[0] * (1 + size), q_se=errors[1] * q * (1 - q))
-        if errors
-        else found
-    )
+    if not errors:
+        return found
+    return found._replace(size_se=errors[0] * (1 + size), q_se=errors[1] * q * (1 - q))
 
 
 def _maximize(
@@ -172,9 +170,8 @@ def _maximize(
     )
     status, errors, loglik = "at_boundary", [], float(-best.fun * total)
     if np.abs(np.array(bounds).T - best.x).min() > 1e-4:
-        curvature = (
-            np.array([cost(best.x + step)[1] - best.jac for step in np.eye(2) * 1e-5]) * 1e5 * total
-        )
+        turns = [cost(best.x + step)[1] - best.jac for step in np.eye(2) * 1e-5]
+        curvature = np.array(turns) * 1e5 * total
         status = "not_converged"
         if np.linalg.eigvalsh(curvature := (curvature + curvature.T) / 2).min() > 1e-6:
             covariance = np.linalg.inv(curvature)

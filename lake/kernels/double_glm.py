@@ -96,17 +96,13 @@ def studentized_differences(
     one: Lineage, other: Lineage, deals: Iterable[NDArray[np.bool_]]
 ) -> Reals:
     """[deals, TERMS] The differences, in robust errors, with the branches dealt out anew."""
-    design, y, power = (
-        np.r_[one.design, other.design],
-        np.r_[one.events, other.events],
-        one.mean.power,
-    )
+    design = np.r_[one.design, other.design]
+    y = np.r_[one.events, other.events]
+    power = one.mean.power
     design = np.ascontiguousarray(design / scale_of(design))
-    start, near, rows = (
-        fit(design, y, power).coefficients,
-        (one.estimates[-1] + other.estimates[-1]) / 2,
-        [],
-    )
+    start = fit(design, y, power).coefficients
+    near = (one.estimates[-1] + other.estimates[-1]) / 2
+    rows = []
     for deal in deals:
         first, second = (
             _summary(design[side], y[side], power, start.copy(), near) for side in (~deal, deal)
@@ -241,9 +237,7 @@ def _likelihood(lineage: Lineage, beta: Reals, log_dispersion: float) -> tuple[f
     """The log-likelihood, and its slopes in the coefficients and in `log_dispersion`."""
     y, power, dispersion = lineage.events, lineage.mean.power, math.exp(log_dispersion)
     means = np.exp(lineage.design @ beta)
-    (bases, slopes), scaled = (
-        log_base(y, dispersion, power),
-        misfit(y, means, power).sum() / dispersion,
-    )
+    bases, slopes = log_base(y, dispersion, power)
+    scaled = misfit(y, means, power).sum() / dispersion
     scores = lineage.design.T @ ((y - means) * means ** (1 - power)) / dispersion
     return bases.sum() - scaled, scores, slopes.sum() + scaled

@@ -45,9 +45,8 @@ def call_from_reads(counts: Counts, indels: NDArray[np.int32], rules: ReadCallRu
     purity = _PRIOR_AGAINST_MIXTURE + 3 * depths - _BASE_QUALITY * (depths - commonest)
     (started, ended), margin = indels.cumsum(axis=1, dtype=np.int32), rules.indel_margin
     deleted = (started - ended)[:-1]
-    nearby = (
-        np.pad(started, (0, margin), "edge")[margin:-1] - np.pad(ended, (margin, 0))[: -margin - 1]
-    )
+    started_ahead = np.pad(started, (0, margin), "edge")[margin:-1]
+    nearby = started_ahead - np.pad(ended, (margin, 0))[: -margin - 1]
     sound = (
         (counts.sum(axis=2, dtype=np.int32).min(axis=1) >= rules.min_strand_depth)
         & (commonest >= np.maximum(rules.min_frequency * depths, 1))

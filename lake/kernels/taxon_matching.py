@@ -13,6 +13,7 @@ _PART = re.compile(r" ([A-Z]|g?\d+)\b(?![.-])")
 _RANK_PREFIX = re.compile(r"^[dkpcofgs]_+")
 _DEFINING = 0.1
 """A species with this share of a centroid helps to make that type."""
+_MOST_FORMS = 50
 
 
 class Synonym(NamedTuple):
@@ -129,7 +130,6 @@ class Matcher:
             if genus != form and (of_genus := self._synonyms.get(name_key(genus))):
                 target = parse_taxon(of_genus.synonym)
                 others.append(target.name + form.removeprefix(genus) * (target.rank != "species"))
-            forms += [other for other in dict.fromkeys(others) if other not in forms][
-                : 50 - len(forms)
-            ]
+            new = [other for other in dict.fromkeys(others) if other not in forms]
+            forms += new[: _MOST_FORMS - len(forms)]
         return forms

@@ -57,9 +57,8 @@ def compare(first: Branches, second: Branches, replicates: int) -> tuple[list[Co
         return [Contrast(term, "no_common_length") for term in REPORTED], both
     (one, other), rng = both.lineages, np.random.default_rng(0)
     sides = np.repeat([False, True], [len(one.events), len(other.events)])
-    chance = np.abs(
-        studentized_differences(one, other, (rng.permutation(sides) for _ in range(replicates)))
-    )
+    deals = (rng.permutation(sides) for _ in range(replicates))
+    chance = np.abs(studentized_differences(one, other, deals))
     chance = chance[np.isfinite(chance).all(axis=1)]
 
     typical = [np.mean(its.design @ its.mean.coefficients) for its in (one, other)]
@@ -72,9 +71,8 @@ def compare(first: Branches, second: Branches, replicates: int) -> tuple[list[Co
         error = math.sqrt(one.variances[place] + other.variances[place])
         if len(chance) < replicates / 2 or not error:
             return Contrast(term, "unstable", estimate)
-        p_value = (np.count_nonzero(chance[:, place] >= abs(estimate) / error) + 1) / (
-            len(chance) + 1
-        )
+        beyond = np.count_nonzero(chance[:, place] >= abs(estimate) / error)
+        p_value = (beyond + 1) / (len(chance) + 1)
         reach = np.quantile(chance[:, place], 0.95, method="weibull") * error
         found = Contrast(term, "ok", estimate, error, estimate - reach, estimate + reach, p_value)
         if term not in _SIZES:

@@ -134,9 +134,8 @@ def _posterior(hits: Integers, depths: Integers) -> tuple[_Marginal, _Marginal]:
     place = np.interp(visible, levels, np.arange(_VISIBILITIES))
     below = np.minimum(place.astype(np.int64), _VISIBILITIES - 2)
     upper = mass * (place - below)
-    pooled = np.bincount(below, mass - upper, _VISIBILITIES) + np.bincount(
-        below + 1, upper, _VISIBILITIES
-    )
+    to_lower = np.bincount(below, mass - upper, _VISIBILITIES)
+    pooled = to_lower + np.bincount(below + 1, upper, _VISIBILITIES)
 
     # At any one visibility the likelihood is equally wide in the log of the share of markers kept.
     least = likelihood.divergence_range(counts, levels[0], likelihood.NEGLIGIBLE)[0]

@@ -153,12 +153,9 @@ class Rows:
         """Yield the rows a row group at a time. The `encoded` text stays in its dictionary."""
         table = TABLES[self.table]
         wanted = list(columns or table.schema.names)
-        schema = pa.schema(
-            field.with_type(pa.dictionary(pa.int32(), field.type))
-            if field.name in encoded
-            else field
-            for field in table.project(wanted)
-        )
+        coded = pa.dictionary(pa.int32(), pa.string())
+        fields = table.project(wanted)
+        schema = pa.schema(its.with_type(coded) if its.name in encoded else its for its in fields)
         for file in self.files:
             mixed = {n: v for n, v in self.key.items() if file.lowest[n] != file.highest[n]}
             stored = [n for n in table.file_schema.names if n in wanted or n in mixed]
