@@ -27,6 +27,7 @@ from lake.jobs.profile_batches import FROM_READS
 from lake.jobs.selection import narrowed, rows_of
 from lake.jobs.stages.domain_fits import FIT
 from lake.jobs.stages.domain_search import DOMAIN
+from lake.jobs.stages.models import MODEL
 from lake.jobs.stages.proteins import GENE
 from lake.store.commits import Change, commit, joined, update
 from lake.store.community_schemas import (
@@ -84,7 +85,7 @@ def remove(
         "comparison": partial(_without_named, "comparison", [COMPARISONS], names),
         "genome": partial(_without_named, "genome", [GENOMES], names, tables=_OF_GENOMES),
         "library": partial(_without_named, "library", libraries, names),
-        "model": partial(_without_named, "model", [MODELS], names),
+        "model": partial(_without_named, "model", [MODELS], names, tables=(MODELS, *MODEL.tables)),
         "source": partial(_without_sources, names, cohort),
     }
     builds = (

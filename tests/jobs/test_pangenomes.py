@@ -290,3 +290,15 @@ def test_a_ladder_of_20000_tips_has_a_row_for_each_branch(scheduler, tmp_path):
     ]
     changed = "select n_tips, gains, losses from branch_events where events > 0 order by n_tips"
     assert rows(opened, changed) == [(size, 1, 0) for size in sizes]
+
+
+def test_removing_a_model_spares_the_regression_of_the_same_name(scheduler, tmp_path):
+    opened = lake.open(tmp_path / "lake")
+    opened.add_pangenome("p", *files(tmp_path))
+    opened.config("gain_loss.replicates", 100)
+    assert not opened.refresh(scheduler=scheduler).failed
+    (sheet := tmp_path / "sheet.csv").write_text("sample_id,ph,age\na,4,20\nb,5,30\nc,7,35\n")
+    opened.add_metadata("study", sheet)
+    opened.add_model("published", "linear", "age", outcome="ph")
+    opened.remove("model", "published")
+    assert rows(opened, "select count(*) from gain_loss_rates where model = 'published'") == [(4,)]
