@@ -16,6 +16,8 @@ from lake.kernels.taxon_names import HOST, OTHER, PROKARYOTE, UNCLASSIFIED, Taxo
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
 from lake.store.files import Rows
 
+FROM_READS = "reads"
+"""The source of the profiles that a refresh makes."""
 _ASIDE = (HOST, OTHER, UNCLASSIFIED)
 
 
@@ -36,10 +38,8 @@ def to_tables(profiles: Profiles, methods: Sequence[str], rename: bool) -> dict[
     own, aside = summed[:, : len(taxa)], summed[:, len(taxa) :].toarray()
     kept, sizes = own.sum(axis=1), np.diff(own.indptr)
     totals = kept + aside.sum(axis=1)
-    samples, owners = (
-        pa.array(profiles.samples, pa.string()),
-        np.repeat(np.arange(len(sizes)), sizes),
-    )
+    samples = pa.array(profiles.samples, pa.string())
+    owners = np.repeat(np.arange(len(sizes)), sizes)
 
     fractional = sparse.csr_array((summed.data % 1, summed.indices, summed.indptr), summed.shape)
     are_shares = (fractional.sum(axis=1) > 0) | np.isin(totals, (1, 100)) | (totals >= 2**53)

@@ -1,18 +1,19 @@
-"""The lake's copy of a gene-presence matrix, and a pangenome's tree and branches."""
+"""Pangenomes as stages use them: their matrices, their branches, and which can be compared."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from lake.errors import first_few
 from lake.formats.gene_matrices import GeneMatrix
-from lake.kernels.clade_levels import common_ancestors
 from lake.kernels.gene_turnover import Branches
-from lake.kernels.phylogeny import Tree
+from lake.kernels.phylogeny import Tree, common_ancestors
 from lake.store.location import Location
 
 _CELLS_PER_BLOCK = 20_000_000
@@ -68,8 +69,9 @@ def clade_rows(rows: pa.Table, members: list[str]) -> pa.Table:
         return rows
     (found,) = common_ancestors(tree := tree_of(rows), [members])
     assert found
-    node, (starts, ends) = found[0], tree.tip_ranges()
-    rows = rows.slice(node, int(np.count_nonzero(starts[node + 1 :] < ends[node])))
+    # A node's row is one before its number, and its subtree ends with its last tip.
+    node, last = found.node, int(tree.tips[found.tips][-1])
+    rows = rows.slice(node, last - node)
     for name in ("branch", "parent", "depth"):
         values = rows[name].to_numpy()
         origin = values.min() if name == "depth" else node
@@ -81,3 +83,23 @@ def branches_of(rows: pa.Table) -> Branches:
     """In an order that does not depend on how the tree's file orders children."""
     rows = rows.sort_by([("first_tip", "ascending"), ("n_tips", "ascending")])
     return Branches(*(rows[name].to_numpy() for name in ("core", "depth", "is_tip", "events")))
+
+
+def label_of(member: Mapping[str, Any]) -> str:
+    """Of a member of a comparison."""
+    pangenome, clade = member["pangenome"], member["clade"]
+    return f"{pangenome}:{clade}" if clade else str(pangenome)
+
+
+def units_fault(members: Sequence[Mapping[str, Any]]) -> str | None:
+    """A tree in other units shows a different rate where there is none."""
+    if len({member["pangenome"] for member in members}) < 2:
+        return None
+    if unknown := [member["pangenome"] for member in members if not member["units"]]:
+        return (
+            f"the units of the tree of {first_few(unknown)} are unknown; give them with "
+            "`add pangenome NAME --units UNITS`"
+        )
+    examples = {member["units"]: member["pangenome"] for member in members}
+    found = ", ".join(f"{name!r} in {units}" for units, name in examples.items())
+    return f"trees in different units cannot be compared: {found}" if len(examples) > 1 else None

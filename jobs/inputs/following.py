@@ -14,7 +14,8 @@ from lake.formats import ena, sources
 from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.sample_sheets import Sample
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.inputs.intake import Intake, Record
+from lake.jobs.engine.stage import escaped
+from lake.jobs.inputs.intake import Intake
 from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file
 from lake.jobs.inputs.samples import entry_changes, report_intake
@@ -22,6 +23,7 @@ from lake.store.commits import Change, commit, joined, update
 from lake.store.schemas import FAILURES
 from lake.store.snapshots import Derived, Snapshot, Store
 from lake.store.source_schemas import ARCHIVE_RUNS, REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
+from lake.store.tables import Record
 
 logger = logging.getLogger(__name__)
 
@@ -41,25 +43,15 @@ class Followed:
 
 
 def unit_name(record: Mapping[str, str]) -> str:
-    return f"{record['cohort'].replace('%', '%25').replace('/', '%2F')}/{record['source']}"
+    return f"{escaped(record['cohort'])}/{record['source']}"
 
 
 def follow_sources(store: Store) -> Followed:
-    followed, failures, review = Followed(), [], None
+    followed, failures = Followed(), []
     for cohort, answers in _answers(store.snapshot()):
-        reviewed = Derived(partial(_Review, cohort=cohort, answers=answers))
-
-        def build(snapshot: Snapshot, reviewed: Derived[_Review] = reviewed) -> list[Change]:
-            nonlocal review
-            review = reviewed(snapshot)
-            for content in review.intake.headers.values():
-                store.location.put_object(content)
-            return review.changes
-
         errors = {r["source"]: one_line(its) for r, its in answers if isinstance(its, InputError)}
         if any(isinstance(answer, Listing) for _, answer in answers):
-            commit(store, "refresh sources", build)
-            assert review
+            review = _commit_review(store, cohort, answers)
             review.report()
             errors |= review.errors
             followed.new_samples += len(review.intake.new_samples)
@@ -137,9 +129,8 @@ class _Review:
         listed |= {(s, run.accession) for s, one in listings.items() for run in one.runs}
         self.errors: dict[str, str] = {}
         # Downloads of different studies get the same file name.
-        for source in {s for s, _ in known} & {s for s, _ in listed} - {
-            s for s, _ in known & listed
-        }:
+        had, has, kept = ({s for s, _ in its} for its in (known, listed, known & listed))
+        for source in (had & has) - kept:
             if not is_accession(source):
                 del listings[source]
                 self.errors[source] = (
@@ -189,6 +180,22 @@ class _Review:
                 "`remove run` take one out.",
                 *(source, first_few([name for _, name in pairs]), self._cohort),
             )
+
+
+def _commit_review(store: Store, cohort: str, answers: Sequence[tuple[Record, Answer]]) -> _Review:
+    reviewed = Derived(partial(_Review, cohort=cohort, answers=answers))
+    review: _Review | None = None
+
+    def build(snapshot: Snapshot) -> list[Change]:
+        nonlocal review
+        review = reviewed(snapshot)
+        for content in review.intake.headers.values():
+            store.location.put_object(content)
+        return review.changes
+
+    commit(store, "refresh sources", build)
+    assert review
+    return review
 
 
 def _failure_changes(failures: Sequence[Record], snapshot: Snapshot) -> list[Change]:

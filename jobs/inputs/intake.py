@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from lake.errors import InputError
 from lake.formats import ena, sources
@@ -21,8 +20,8 @@ from lake.store.commits import Change, update
 from lake.store.schemas import READ_FILES, SAMPLES
 from lake.store.snapshots import Snapshot
 from lake.store.source_schemas import ARCHIVE_RUNS
+from lake.store.tables import Record
 
-Record = dict[str, Any]
 REMOVED, WITHDRAWN = "it was removed", "its source no longer lists it"
 
 
@@ -95,10 +94,8 @@ class Intake:
         except InputError as error:
             self.problems[name] = error
             return
-        self._given[name] = (
-            sample,
-            {h for h, mark in sample.marks().items() if mark in (marks or ())},
-        )
+        unchanged = {heading for heading, mark in sample.marks().items() if mark in (marks or ())}
+        self._given[name] = sample, unchanged
         if not short:
             self._kept[name] = []
             self._parts[name] = [Part(run, sample.listed, _accession(run)) for run in sample.runs]
@@ -238,11 +235,8 @@ class Intake:
             )
 
         names = [name for name in self._kept if name not in self.problems]
-        for name, files in zip(
-            names, for_each_file(self._records, names, asks_a_server), strict=True
-        ):
-            if files:
-                self.files[name] = files
+        described = for_each_file(self._records, names, asks_a_server)
+        self.files |= {name: files for name, files in zip(names, described, strict=True) if files}
 
     def _records(self, name: str) -> list[Record]:
         known = {(file["role"], file["uri"]): file for file in self._files.get(name, ())}
@@ -260,9 +254,12 @@ class Intake:
             except InputError:
                 if not part.on_trust or sources.is_local(uri):
                     raise
-                found = dict.fromkeys(("size", "md5", "header")) | {
+                found = {
                     "uri": uri,
+                    "size": None,
                     "version": UNREADABLE,
+                    "md5": None,
+                    "header": None,
                 }
             return found | {"run_accession": part.accession}
 

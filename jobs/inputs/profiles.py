@@ -20,7 +20,7 @@ from lake.formats.profile_matrices import Profiles, joined
 from lake.formats.profile_tables import Reading
 from lake.formats.profiles import Part, read_profiles
 from lake.jobs.inputs.names import MAX_LENGTH, check_name
-from lake.jobs.profile_batches import to_tables
+from lake.jobs.profile_batches import FROM_READS, to_tables
 from lake.jobs.type_messages import ask_for_centroids
 from lake.store.commits import Change, commit
 from lake.store.community_schemas import PROFILE_NAMES, PROFILE_TAXA, PROFILES
@@ -30,8 +30,6 @@ from lake.store.snapshots import Snapshot, Store
 
 logger = logging.getLogger(__name__)
 
-FROM_READS = "reads"
-"""The source of the profiles that a refresh makes."""
 _BATCH_SAMPLES, _BATCH_VALUES = 20_000, 1_000_000
 
 
@@ -51,7 +49,6 @@ def add_profiles(store: Store, request: Request) -> None:
         raise InputError(f"the source {FROM_READS!r} is for profiles that a refresh makes")
     if request.reading.samples_in not in (None, "rows", "columns"):
         raise InputError(f"--samples-in is rows or columns, not {request.reading.samples_in!r}")
-    store.location.exists()  # Refuses a newer format.
     parts = own_amounts(read_profiles(request.uris, request.reading), request.nested)
     first = next(parts)
     owner = {"cohort": request.cohort, "source": request.source or first.method}
@@ -81,14 +78,12 @@ def add_profiles(store: Store, request: Request) -> None:
         emptied = [key for key in gone if key["batch"] not in kept["batch"].unique().to_pylist()]
         known = snapshot.read(SAMPLES, cohort=request.cohort)["sample_id"]
         samples = new.select(SAMPLES.key).filter(~_among("sample_id", known))
+        samples = samples.append_column("subject", pa.nulls(len(samples)))
         return [
             Change(PROFILES, gone, pa.concat_tables([kept, new])),
             Change(PROFILE_TAXA, gone, files=[file for file in (*files, *kept_files) if file]),
             Change(PROFILE_NAMES, emptied, pa.concat_tables(names)),
-            Change(
-                SAMPLES,
-                rows=SAMPLES.conform(samples.append_column("subject", pa.nulls(len(samples)))),
-            ),
+            Change(SAMPLES, rows=SAMPLES.conform(samples)),
         ]
 
     snapshot = commit(store, "add profiles", build) if listed else store.snapshot()

@@ -15,13 +15,14 @@ from lake.errors import InputError, first_few, repeats
 from lake.formats import ena, sources
 from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.sample_sheets import Sample, from_file_names, holds_reads, refuse_repeats
-from lake.jobs.inputs.intake import Intake, Record
+from lake.jobs.inputs.intake import Intake
 from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file
 from lake.store.commits import Change, commit, joined, update
 from lake.store.schemas import SAMPLES
 from lake.store.snapshots import Derived, Snapshot, Store
 from lake.store.source_schemas import REMOVED_SAMPLES, SHEET_ENTRIES, SOURCES
+from lake.store.tables import Record
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +40,9 @@ class Request:
 def source_of(given: str | os.PathLike[str]) -> str:
     """A file that is named like an accession is still a file."""
     text = os.fspath(given)
-    return (
-        text.upper() if is_accession(text) and not Path(text).is_file() else sources.absolute(text)
-    )
+    if is_accession(text) and not Path(text).is_file():
+        return text.upper()
+    return sources.absolute(text)
 
 
 def add_samples(store: Store, request: Request) -> None:
@@ -49,7 +50,6 @@ def add_samples(store: Store, request: Request) -> None:
     check_name("cohort", cohort)
     if not request.given:
         raise InputError("give a sample sheet, read files or accessions")
-    store.location.exists()  # Refuses a newer format.
     bare = from_file_names(list(filter(holds_reads, request.given)))
     names = [source for source in dict.fromkeys(request.given) if not holds_reads(source)]
     found = for_each_file(partial(_read, ena.Portal(), folder), names, is_accession)
@@ -84,21 +84,13 @@ def add_samples(store: Store, request: Request) -> None:
             for source, listing in remembered.items()
         ]
         reused = [r for r in stored if r["cohort"] != cohort and _is_reused(r, listings)]
-        return (
-            intake,
-            joined(
-                [
-                    *changes,
-                    *update(SOURCES, SOURCES.key, stored, rows),
-                    *entry_changes(snapshot, cohort, remembered),
-                    *forget_sources(
-                        [*reused, *(own[s] for s in listings if s in own and request.once)]
-                    ),
-                    *([Change(REMOVED_SAMPLES, restored)] if restored else []),
-                ]
-            ),
-            reused,
-        )
+        unfollowed = [own[source] for source in listings if source in own and request.once]
+        changes += update(SOURCES, SOURCES.key, stored, rows)
+        changes += entry_changes(snapshot, cohort, remembered)
+        changes += forget_sources([*reused, *unfollowed])
+        if restored:
+            changes.append(Change(REMOVED_SAMPLES, restored))
+        return intake, joined(changes), reused
 
     intake, _, reused = prepare(store.snapshot())  # Any refusal comes before any writing.
     store.location.create()
@@ -149,7 +141,7 @@ def entry_changes(
 
 
 def forget_sources(records: Sequence[Record]) -> list[Change]:
-    keys = [{name: record[name] for name in SOURCES.key} for record in records]
+    keys = [SOURCES.key_of(record) for record in records]
     return [Change(SOURCES, keys), Change(SHEET_ENTRIES, keys)] if keys else []
 
 

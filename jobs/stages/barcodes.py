@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lake.formats.classifiers import parse_classifier
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.given_clades import intended_members, listed_genomes, stored_tree
 from lake.jobs.settings import Settings
 from lake.jobs.stages.trees import BASE_CALLS, TREE, core_alignment
@@ -22,24 +22,21 @@ from lake.jobs.stored_genomes import References, allele_column, load_genome, pos
 from lake.jobs.stored_isolates import isolates_of, stored_differences
 from lake.jobs.stored_names import name_stored_clades
 from lake.kernels.barcodes import Barcode
-from lake.kernels.clade_levels import common_ancestors
 from lake.kernels.clade_markers import CladeRules, find_clades
 from lake.kernels.core_sites import CoreRules, tally_runs, uncalled
+from lake.kernels.phylogeny import common_ancestors
 from lake.kernels.sequences import Genome, Integers, Reals
 from lake.store import schemas
 
-Records = list[dict[str, Any]]
 _FROM_TREE = (*BASE_CALLS, schemas.ISOLATE_QUALITY, schemas.TREES)
 _EARLIER = (schemas.CLADE_NAMES, schemas.BARCODES)
 
 
 def plan(state: LakeState) -> Iterator[Unit]:
     references, settings = References(state), Settings(state.records(schemas.SETTINGS))
-    isolates, trees, failed = (
-        isolates_of(state, references),
-        state.finished(TREE),
-        state.failed(TREE),
-    )
+    isolates = isolates_of(state, references)
+    trees = state.finished(TREE)
+    failed = state.failed(TREE)
     forced: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for given in state.records(schemas.GIVEN_CLADES):
         if given["genomes"]:
@@ -86,7 +83,7 @@ def _from_tree(task: Task, reference: Genome) -> Output:
         given = task.unit.inputs["forced"]
         intended = intended_members(given, listed_genomes(task.location, given), tree)
         wanted = [genomes for genomes in intended.values() if isinstance(genomes, frozenset)]
-        forced = {match[0] for match in common_ancestors(tree, wanted) if match}
+        forced = {match.node for match in common_ancestors(tree, wanted) if match}
         found = find_clades(tree, alignment.alleles, rules, forced, barred)
         branches = [(tree.length[clade.node], tree.support[clade.node]) for clade in found]
 
@@ -113,7 +110,7 @@ def _from_tree(task: Task, reference: Genome) -> Output:
         for name, (inside, outside) in lineages.items()
     ]
     tables = _tables(task, reference, clades, branches, stored["n_genomes"], int(barred.sum()))
-    return {**tables, schemas.CLADE_NAMES.name: _chunks(history)}
+    return {**tables, schemas.CLADE_NAMES.name: as_chunks(history)}
 
 
 def _outgroup_shares(task: Task, reference: Genome, sites: Integers) -> Reals:
@@ -133,7 +130,7 @@ def _tables(
     genomes: int,
     barred: int,
 ) -> Output:
-    records: Records = []
+    records: list[dict[str, Any]] = []
     for clade, (length, support) in zip(clades, branches, strict=True):
         parent = {"clade": None, "nesting": 0} if clade.parent is None else records[clade.parent]
         records.append(
@@ -163,9 +160,9 @@ def _tables(
         "fingerprint": task.fingerprint,
     }
     return {
-        schemas.BUILDS.name: _chunks([build]),
-        schemas.CLADES.name: _chunks(records),
-        schemas.CLADE_MEMBERS.name: _chunks(members),
+        schemas.BUILDS.name: as_chunks([build]),
+        schemas.CLADES.name: as_chunks(records),
+        schemas.CLADE_MEMBERS.name: as_chunks(members),
         schemas.BARCODES.name: [pa.concat_tables(markers)] if markers else [],
     }
 
@@ -177,10 +174,6 @@ def _digest(clades: Sequence[Barcode], genomes: int) -> str:
         digest.update(json.dumps([name, parent, len(members), sites.tolist()]).encode())
         digest.update(alleles.tobytes())
     return digest.hexdigest()[:32]
-
-
-def _chunks(records: Records) -> list[pa.Table]:
-    return [pa.Table.from_pylist(records)] if records else []
 
 
 BARCODE = Stage(

@@ -10,15 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lake.errors import first_few
 from lake.jobs.engine.planner import LakeState
-from lake.jobs.engine.stage import Output, Stage, Task, Unit
-from lake.jobs.inputs.comparisons import label_of, units_fault
+from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.settings import Settings
 from lake.jobs.stages.turnover import Part, parts_of
-from lake.jobs.stored_pangenomes import FEWEST_TIPS, branches_of, clade_rows
+from lake.jobs.stored_pangenomes import FEWEST_TIPS, branches_of, clade_rows, label_of, units_fault
 from lake.kernels.double_glm import DoubleFit, double_fit
 from lake.kernels.gene_turnover import FEW_GENOMES, Branches, TurnoverRules
 from lake.kernels.sequences import Reals
@@ -53,7 +51,7 @@ def run_pair(task: Task) -> Output:
         _row(its, both, members) | {"likelihood_p_value": its.likelihood_p_value}
         for its in contrasts
     ]
-    return {RATE_COMPARISONS.name: [pa.Table.from_pylist(rows)]}
+    return {RATE_COMPARISONS.name: as_chunks(rows)}
 
 
 def plan_covariates(state: LakeState) -> Iterator[Unit]:
@@ -65,9 +63,7 @@ def run_covariates(task: Task) -> Output:
     members, branches = task.unit.inputs["members"], _branches(task)
     found = double_fit(branches)
     kept = [place for place, status in enumerate(found.statuses) if status == "ok"]
-    if unfitted := [
-        label_of(m) for m, its in zip(members, found.statuses, strict=True) if its != "ok"
-    ]:
+    if unfitted := [label_of(member) for place, member in enumerate(members) if place not in kept]:
         name = task.unit.key["comparison"]
         task.notes.append(
             f"Comparison {name!r} leaves out {first_few(unfitted)}, for want of a fit."
@@ -75,16 +71,13 @@ def run_covariates(task: Task) -> Output:
     columns, levels = {}, {}
     for name in members[0]["covariates"]:
         columns[name], levels[name] = _coded([members[place]["covariates"][name] for place in kept])
-    rows = [
-        _row(contrast, found, [branches[place] for place in kept])
-        | {"covariate": name, "n_pangenomes": len(kept)}
-        | {
-            "level": levels[name][column + 1] if levels[name] and column is not None else "",
-            "baseline": levels[name][0] if levels[name] and column is not None else None,
-        }
-        for name, column, contrast in associate(found.lineages, columns)
-    ]
-    return {RATE_ASSOCIATIONS.name: [pa.Table.from_pylist(rows)]}
+    rows, fitted = [], [branches[place] for place in kept]
+    for name, column, contrast in associate(found.lineages, columns):
+        row = {"covariate": name, "n_pangenomes": len(kept), "level": "", "baseline": None}
+        if levels[name] and column is not None:
+            row |= {"level": levels[name][column + 1], "baseline": levels[name][0]}
+        rows.append(_row(contrast, found, fitted) | row)
+    return {RATE_ASSOCIATIONS.name: as_chunks(rows)}
 
 
 def _coded(values: Sequence[bool | float | str]) -> tuple[Reals, list[str]]:
@@ -95,9 +88,8 @@ def _coded(values: Sequence[bool | float | str]) -> tuple[Reals, list[str]]:
     counts = Counter(texts)
     levels = sorted(counts, key=lambda level: (level != "false", -counts[level], level))
     # One category alone gives a column of ones, which cannot be told from the intercept.
-    return np.array(
-        [[text == level for level in levels[1:] or levels] for text in texts], float
-    ), levels
+    columns = levels[1:] or levels
+    return np.array([[text == level for level in columns] for text in texts], float), levels
 
 
 def _comparisons(
