@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
 from lake.formats.centroids import MAX_BYTES, Centroids, format_centroids, parse_centroids
 from lake.formats.sheets import read_pairs
+from lake.formats.tables import table_lines
 from lake.jobs.inputs.names import check_name
 from lake.kernels.taxon_matching import name_key
 from lake.store.commits import Change, commit, update
@@ -36,8 +37,8 @@ _SYNONYM_ROLES = {
 def add_centroids(store: Store, name: str, uri: str | None, replace: bool) -> None:
     check_name("centroids", name)
     store.location.exists()  # Refuses a newer format.
-    uri, text = (uri, sources.read_text(uri, MAX_BYTES)) if uri else _download(name)
-    centroids = parse_centroids(uri, text)
+    uri, lines = (uri, table_lines(uri, MAX_BYTES)) if uri else _download(name)
+    centroids = parse_centroids(uri, lines)
     store_centroids(store, name, centroids, sources.file_name(uri), replace)
     logger.info(
         "Recorded %r: %d types, of %d taxa. The next refresh classifies every profile by it.",
@@ -111,7 +112,7 @@ def add_synonyms(store: Store, uri: str) -> None:
     logger.info("Recorded %d synonym(s). The next refresh applies them.", len(wanted))
 
 
-def _download(name: str) -> tuple[str, str]:
+def _download(name: str) -> tuple[str, Iterator[str]]:
     if name.lower() not in PUBLISHED:
         raise InputError(f"give a FILE of centroids; only {first_few([*PUBLISHED])} is published")
     address, digest = PUBLISHED[name.lower()]
@@ -122,4 +123,4 @@ def _download(name: str) -> tuple[str, str]:
         raise InputError(f"{error}. {advice}") from error
     if object_digest(content) != digest:
         raise InputError(f"{address}: is not the published file, by its SHA-256. {advice}")
-    return address, content.decode()
+    return address, sources.decode_lines(address, [content])

@@ -10,8 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from lake.errors import InputError
+from lake.formats import sources
 
 HDF5_START = b"\x89HDF"
+MAX_BYTES = 10**9
+"""Of a BIOM file or a QIIME 2 artifact, which are read whole."""
 
 
 class Biom(NamedTuple):
@@ -24,9 +27,14 @@ class Biom(NamedTuple):
 
 def parse_biom(uri: str, content: bytes) -> Biom:
     try:
-        table = _from_hdf5(content) if content.startswith(HDF5_START) else _from_json(content)
+        if content.startswith(HDF5_START):
+            table = _from_hdf5(uri, content)
+        else:
+            table = _from_json("".join(sources.decode(uri, [content])))
         table.values.check_format()
-    except (KeyError, IndexError, TypeError, ValueError, OSError) as error:
+    except RecursionError:
+        raise InputError(f"{uri}: is nested hundreds of levels deep, as no BIOM table is") from None
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError, OSError) as error:
         raise InputError(f"{uri}: truncated, or not a BIOM table ({error})") from error
     if not (np.isfinite(table.values.data) & (table.values.data >= 0)).all():
         raise InputError(f"{uri}: has negative or missing values, which are no abundances")
@@ -34,10 +42,17 @@ def parse_biom(uri: str, content: bytes) -> Biom:
     return table
 
 
-def _from_hdf5(content: bytes) -> Biom:
+def check_size(uri: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{uri}: unpacks to more than the limit of {MAX_BYTES // 10**6:,} MB")
+
+
+def _from_hdf5(uri: str, content: bytes) -> Biom:
     import h5py
 
     with h5py.File(io.BytesIO(content)) as file:
+        # HDF5 compresses its arrays, and stores nothing of those that were never written.
+        file.visititems(lambda _, item: check_size(uri, getattr(item, "nbytes", 0)))
         samples, features = (
             list(file[f"{axis}/ids"].asstr("utf-8")) for axis in ("sample", "observation")
         )
@@ -50,8 +65,8 @@ def _from_hdf5(content: bytes) -> Biom:
     return Biom(samples, features, lineages, values)
 
 
-def _from_json(content: bytes) -> Biom:
-    table = json.loads(content)
+def _from_json(text: str) -> Biom:
+    table = json.loads(text)
     samples, features = ([str(its["id"]) for its in table[axis]] for axis in ("columns", "rows"))
     ranks = [(row.get("metadata") or {}).get("taxonomy") for row in table["rows"]]
     data, shape = np.array(table["data"], float), (len(features), len(samples))

@@ -24,6 +24,7 @@ _DATE_HEADING = re.compile(r"(^|[\W_])date($|[\W_])")
 _DAY_SERIALS = range(10_000, 60_000)  # The years 1927 to 2064.
 _THREE_PARTS = re.compile(r"\s*\w+\W+\w+\W+\d+")  # As every one of _DAY_FORMATS has.
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?Z?$")
+_NUMBER = re.compile(r"[-+−(]?[\d.,][\d.,'’\s]*([eE][-+]?\d+)?\s?[%)]?")  # noqa: RUF001
 _MOST_DIGITS = 15  # Longer whole numbers are identifiers, and a double would round them.
 
 
@@ -37,6 +38,11 @@ class TypedColumn(NamedTuple):
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    """Whether it looks like one, in any spelling."""
+    return bool(_NUMBER.fullmatch(cell))
 
 
 def type_column(name: str, cells: Collection[str]) -> TypedColumn:

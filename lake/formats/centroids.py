@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from lake.errors import InputError, first_few, repeats
 from lake.formats.grids import Grid
 from lake.formats.sheets import plain_heading
 from lake.formats.table_layouts import is_total, likeness
+from lake.formats.tables import filled_lines
 from lake.kernels.sequences import Reals
 
 MAX_BYTES, MOST_TYPES = 50 * 10**6, 200
@@ -25,9 +27,9 @@ class Centroids(NamedTuple):
     """[types, taxa]"""
 
 
-def parse_centroids(uri: str, text: str) -> Centroids:
+def parse_centroids(uri: str, lines: Iterable[str]) -> Centroids:
     """The table may be either way round. Rows that do not sum to 1 are scaled."""
-    grid = Grid(uri, io.StringIO(text, newline=None).read().split("\n"))
+    grid = Grid(uri, filled_lines(lines), advice="")
     plain = list(map(plain_heading, grid.headings))
     naming = next((plain.index(name) for name in _TYPES if name in plain), 0)
     places = [p for p in grid.numeric_columns() if p != naming and plain[p] not in ("", *_TYPES)]

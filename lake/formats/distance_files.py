@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
-from lake.formats.grids import Block, Grid, is_number
+from lake.formats.cell_types import is_number
+from lake.formats.grids import Block, Grid
+from lake.formats.tables import Line, filled_lines, table_lines
 from lake.formats.trees import parse_tree, read_tree_text
 from lake.kernels.dendrograms import path_lengths
 from lake.kernels.phylogeny import prune
 from lake.kernels.sequences import Reals
 
+MAX_PHYLIP_GENOMES = 50_000
+
 
 def read_distances(uri: str, wanted: Collection[str]) -> tuple[list[str], Reals]:
     """Those of the `wanted` genomes that it has, and their square matrix."""
-    first = next((line.strip() for line in sources.read_lines(uri) if line.strip()), "")
+    lines = filled_lines(table_lines(uri))
+    top = next(lines, (1, ""))
+    first = top[1].strip()
     if first.startswith(("(", "[")) or first.upper().startswith("#NEXUS"):
         tree = parse_tree(read_tree_text(uri), uri)
         tree = prune(tree, _shared(uri, tree.tip_names, wanted))
         if not np.isfinite(tree.length[1:]).all():
             raise InputError(f"{uri}: some of its branches have no length")
         return tree.tip_names, path_lengths(replace(tree, length=tree.length.clip(0)))
-    names, matrix = _phylip(uri) if first.isdecimal() else _table(uri, first, wanted)
+    if first.isdecimal():
+        names, matrix = _phylip(uri, lines)
+    else:
+        names, matrix = _table(uri, itertools.chain([top], lines), wanted)
     if repeated := repeats(names):
         raise InputError(f"{uri}: lists {first_few(repeated)} more than once")
     shared = _shared(uri, names, wanted)
@@ -55,20 +64,30 @@ def _shared(uri: str, names: list[str], wanted: Collection[str]) -> set[str]:
     return shared
 
 
-def _phylip(uri: str) -> tuple[list[str], Reals]:
-    _, *rows = filter(None, map(str.split, sources.read_lines(uri)))
-    matrix = np.full((len(rows), len(rows)), np.nan)
-    for place, (name, *cells) in enumerate(rows):
+def _phylip(uri: str, lines: Iterator[Line]) -> tuple[list[str], Reals]:
+    rows = [line for _, line in itertools.islice(lines, MAX_PHYLIP_GENOMES + 1)]
+    if len(rows) > MAX_PHYLIP_GENOMES:
+        raise InputError(f"{uri}: has more than the limit of {MAX_PHYLIP_GENOMES:,} genomes")
+    names, distances = [], []
+    for place, (name, *cells) in enumerate(filter(None, map(str.split, rows))):
         if len(cells) not in (place, place + 1, len(rows)) or not all(map(is_number, cells)):
             raise InputError(f"{uri}: the row of {name!r} fits neither a square nor a triangle")
+        names.append(name)
         with sources.blaming(uri):
-            matrix[place, : len(cells)] = np.array(cells, float)
-    return [row[0] for row in rows], matrix
+            distances.append(np.array(cells, float))
+    matrix = np.full((len(rows), len(rows)), np.nan)
+    for place, row in enumerate(distances):
+        matrix[place, : len(row)] = row
+    return names, matrix
 
 
-def _table(uri: str, first: str, wanted: Collection[str]) -> tuple[list[str], Reals]:
-    grid = Grid(uri, sources.read_lines(uri), advice="")
-    if len(grid.headings) < 3 or sum(name in wanted for name in grid.headings[1:]) > 1:
+def _table(uri: str, lines: Iterator[Line], wanted: Collection[str]) -> tuple[list[str], Reals]:
+    def is_square(cells: list[str]) -> bool:
+        return len(cells) < 3 or sum(name in wanted for name in cells[1:]) > 1
+
+    # Pairs need no header.
+    grid = Grid(uri, lines, "", lambda cells: not is_square(cells) and is_number(cells[2]))
+    if is_square(grid.headings):
         places = [place for place, name in enumerate(grid.headings) if place and name in wanted]
         names = [grid.headings[place] for place in places]
         rows = {
@@ -79,9 +98,6 @@ def _table(uri: str, first: str, wanted: Collection[str]) -> tuple[list[str], Re
         if lacking := [name for name in names if name not in rows]:
             raise InputError(f"{uri}: has a column and no row for {first_few(lacking)}")
         return names, np.array([rows[name] for name in names])
-    if is_number(grid.headings[2]):  # Pairs need no header.
-        lines = (f" {line}" for line in sources.read_lines(uri))
-        grid = Grid(uri, itertools.chain([first], lines), advice="")
     names = sorted(wanted)
     numbers, matrix = {name: n for n, name in enumerate(names)}, np.full((len(names),) * 2, np.nan)
     for block in grid.blocks():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import logging
 import re
 from collections import Counter
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 
 from lake.errors import InputError, first_few
 from lake.formats.sheets import plain_heading
+from lake.formats.tables import Line, split_line
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _PFAM_SCAN = re.compile(
     r"\S+?([\s,;]+\d+){4}[\s,;]+(\S+?)[\s,;]+\S+?[\s,;]+[A-Za-z_-]+([\s,;]+\d+){3}[\s,;]"
 )
 
-Lines = Iterable[tuple[int, str]]
+Lines = Iterable[Line]
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,8 @@ def reader_for(start: Sequence[str]) -> Callable[[str, Lines, str], Hits] | None
 
 def _interproscan_cells(line: str) -> list[str] | None:
     for separator in "\t;,":
-        cells = (
-            line.split("\t") if separator == "\t" else next(csv.reader([line], delimiter=separator))
-        )
+        # InterProScan itself quotes nothing, whatever a description holds.
+        cells = line.split("\t") if separator == "\t" else split_line(line, separator)
         cells = [cell.strip(' "') for cell in cells[:11]]
         if (
             len(cells) == 11

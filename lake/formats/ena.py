@@ -77,7 +77,7 @@ class Portal:
         # Unlike TSV, JSON shows a report that ended early behind a status of 200.
         try:
             runs = json.loads(body.strip() or b"[]", object_pairs_hook=_filled)
-        except ValueError:
+        except (ValueError, RecursionError):
             runs = None
         if not isinstance(runs, list) or not all(
             isinstance(run, dict) and "run_accession" in run for run in runs

@@ -23,7 +23,7 @@ def read_fasta(uri: str) -> Contigs:
         raise InputError(
             f"{uri}: not FASTA; " + ("it must start with '>'" if text else "it is empty")
         )
-    contigs = parse_fasta("\n".join(text.splitlines()).encode())
+    contigs = parse_fasta(text.encode())
     for name, letters in contigs:
         if odd := letters.translate(None, _NUCLEOTIDES):
             shown = odd.decode(errors="replace")[0]

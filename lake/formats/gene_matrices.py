@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import csv
-import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import sources
 from lake.formats.cell_types import is_missing
-from lake.formats.sheets import plain_heading, refuse_workbook, told_apart
+from lake.formats.sheets import plain_heading, told_apart
+from lake.formats.tables import JOIN, Table, filled_lines, table_lines
 
 logger = logging.getLogger(__name__)
 
 MAX_CELLS, MAX_ROWS = 10**10, 5 * 10**6
-_SEPARATORS, _LINES_LOOKED_AT = "\t,; ", 120
 _NAMING = ("genefamily", "clusterfamily", "gene")
 _DESCRIBING = frozenset(
     # Roary's, which Panaroo and PPanGGOLiN write too.
@@ -42,7 +39,6 @@ _WORDS = dict.fromkeys(("true", "t", "yes", "y", "present", "p", "+"), 1) | dict
 _MISSING, _OTHER, _FRACTION = 2, 3, 4
 
 Bits = NDArray[np.uint8]
-Line = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -58,12 +54,9 @@ class GeneMatrix:
 
 def read_matrix(uri: str, expected: Collection[str]) -> GeneMatrix:
     """Genomes are the columns, unless it is the rows that have the `expected` genomes' names."""
-    refuse_workbook(uri)
-    numbered = enumerate(sources.read_lines(uri), 1)
-    lines = ((n, line) for n, line in numbered if line.strip(_SEPARATORS + '"'))
-    layout = _Layout(uri, list(itertools.islice(lines, _LINES_LOOKED_AT)), set(expected))
+    layout = _Layout(uri, set(expected))
     names, packed = list[str](), bytearray()
-    for name, present in layout.rows(lines):
+    for name, present in layout.presences():
         if name.lower() == "total" and names:
             logger.info("%s: its row %r is taken for no gene.", uri, name)
             continue
@@ -97,43 +90,24 @@ def _meaning(cell: str) -> int:
     return int(number > 0) if number >= 0 and number.is_integer() else _FRACTION
 
 
-class _Layout:
-    """What the first lines show: the separator, the header, and whether cells count or list."""
+class _Layout(Table):
+    """What the first lines show: which columns are genomes, and whether cells count or list."""
 
-    def __init__(self, uri: str, start: Sequence[Line], expected: set[str]) -> None:
-        self._uri, self.expected = uri, expected
-        body = [entry for entry in start if not entry[1].startswith("#")][-20:]
-        if len(start) < 2 or not body:
-            raise InputError(f"{uri}: is not a matrix with a header and rows")
-        (_, self._width), self._separator = max(
-            ((self._evenness(body, its), its) for its in _SEPARATORS), key=lambda found: found[0]
-        )
-        # A title fills few cells. R leaves out the heading of its row names.
-        rows = (self._cells(*entry, lenient=True) for entry in start)
-        enough = max(min(self._width - 1, self._width // 2 + 1), 2)
-        at = next((n for n, cells in enumerate(rows) if sum(map(bool, cells)) >= enough), None)
-        if at is None or at + 1 == len(start):
-            raise InputError(
-                f"{uri}: is not a matrix of genes and genomes; it starts {start[0][1][:80]!r}"
-            )
-        self._header, self._start = start[at][1], start[at + 1 :]
-        headings = [cell.strip() for cell in self._cells(*start[at])]
-        # Or each row ends in a separator.
-        short = len(headings) == self._width - 1 and any(self._cells(*e)[-1] for e in self._start)
-        self._headings = [""] * short + headings
-        self._width = len(self._headings)
-        self._choose_columns([cells for cells in map(self._row, self._start) if cells])
+    def __init__(self, uri: str, expected: set[str]) -> None:
+        super().__init__(uri, filled_lines(table_lines(uri)), "matrix of genes and genomes")
+        self.expected = expected
+        self._choose_columns([row.split(JOIN) for its in self.start if (row := self.row(*its))])
 
     def _choose_columns(self, rows: list[list[str]]) -> None:
-        plain = [plain_heading(heading) for heading in self._headings]
+        plain = [plain_heading(heading) for heading in self.headings]
         # Only a table with several of the tools' headings is theirs: a gene may be called qc.
         theirs = sum(name in _DESCRIBING for name in plain) >= 3 or "annotation" in plain[:3]
         self._name_at = next((plain.index(name) for name in _NAMING if name in plain), 0)
-        if self._headings[self._name_at] in self.expected:
-            raise InputError(f"{self._uri}: has no column of the genes' names; put one first")
+        if self.headings[self._name_at] in self.expected:
+            raise InputError(f"{self.uri}: has no column of the genes' names; put one first")
         places = [
             place
-            for place, heading in enumerate(self._headings)
+            for place, heading in enumerate(self.headings)
             if place != self._name_at
             and (place or heading)  # An index of rows has no heading.
             and (heading in self.expected or not (theirs and plain[place] in _DESCRIBING))
@@ -145,26 +119,26 @@ class _Layout:
             listed = [row[p] for row in rows for p in worded if _meaning(row[p]) == _OTHER]
             if 4 * len(set(listed)) <= len(listed):
                 raise InputError(
-                    f"{self._uri}: {first_few(sorted(set(listed)))} are neither counts nor loci; "
+                    f"{self.uri}: {first_few(sorted(set(listed)))} are neither counts nor loci; "
                     "write 0 for absent and 1 for present"
                 )
             worded = {p for p in worded if len(rows) > 2 and len({row[p] for row in rows}) == 1}
-        remarks = [place for place in worded if self._headings[place] not in self.expected]
+        remarks = [place for place in worded if self.headings[place] not in self.expected]
         if remarks:
-            names = first_few([self._headings[place] for place in sorted(remarks)])
-            logger.info("%s: %s holds words, and is taken for no genome.", self._uri, names)
+            names = first_few([self.headings[place] for place in sorted(remarks)])
+            logger.info("%s: %s holds words, and is taken for no genome.", self.uri, names)
         for place in places:
-            if not self._headings[place] and (kinds[place][0] or kinds[place][1]):
-                raise InputError(f"{self._uri}: column {place + 1} has no heading")
-        self._places = [place for place in places if self._headings[place] and place not in remarks]
-        self.names = [self._headings[place] for place in self._places]
+            if not self.headings[place] and (kinds[place][0] or kinds[place][1]):
+                raise InputError(f"{self.uri}: column {place + 1} has no heading")
+        self._places = [place for place in places if self.headings[place] and place not in remarks]
+        self.names = [self.headings[place] for place in self._places]
         if not rows or not self.names:
-            raise InputError(f"{self._uri}: has no row, or no column of a genome")
+            raise InputError(f"{self.uri}: has no row, or no column of a genome")
 
-    def rows(self, later: Iterator[Line]) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        plain = self._places == list(range(1, self._width)) and not self._listing
-        for number, line in itertools.chain(self._start, later):
-            name, _, rest = line.partition(self._separator)
+    def presences(self) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        plain = self._places == list(range(1, len(self.headings))) and not self._listing
+        for number, line in self.lines():
+            name, _, rest = line.partition(self.separator)
             # Most lines of a large matrix are single digits, and need no splitting.
             if (
                 plain
@@ -177,13 +151,14 @@ class _Layout:
                 if (
                     name.strip()
                     and digits.max() <= 9
-                    and (codes[1::2] == ord(self._separator)).all()
+                    and (codes[1::2] == ord(self.separator)).all()
                 ):
                     yield name.strip(), digits > 0
                     continue
-            if cells := self._row((number, line)):
+            if row := self.row(number, line):
+                cells = row.split(JOIN)
                 if not (name := cells[self._name_at].strip()):
-                    raise InputError(f"{self._uri}: line {number} has no name")
+                    raise InputError(f"{self.uri}: line {number} has no name")
                 yield name, self._present(number, [cells[place] for place in self._places])
 
     def _present(self, number: int, cells: list[str]) -> NDArray[np.bool_]:
@@ -198,41 +173,7 @@ class _Layout:
         if meanings.max() > 1:
             place = int(np.argmax(meanings > 1))
             raise InputError(
-                f"{self._uri}: line {number} has {cells[place]!r} under {self.names[place]!r}; "
+                f"{self.uri}: line {number} has {cells[place]!r} under {self.names[place]!r}; "
                 "write 0 for absent, and 1 or the number of copies for present"
             )
         return meanings > 0
-
-    def _row(self, entry: Line) -> list[str] | None:
-        """None for a comment, a note or the header again."""
-        number, line = entry
-        cells = self._cells(number, line)
-        if line == self._header or (len(cells) == 1 and line.count(" ") > 2):
-            return None
-        if line.startswith("#") and not any(cells[1:]):
-            return None
-        if len(cells) < self._width or any(cell.strip() for cell in cells[self._width :]):
-            raise InputError(
-                f"{self._uri}: line {number} has {len(cells)} cells and the header has "
-                f"{self._width}; is it cut short, or does a name have the separator in it?"
-            )
-        return cells
-
-    def _evenness(self, lines: Sequence[Line], separator: str) -> tuple[int, int]:
-        """How many lines it cuts into the commonest number of cells, and that number."""
-        self._separator = separator
-        widths = Counter(len(self._cells(*entry, lenient=True)) for entry in lines)
-        return max(((count, width) for width, count in widths.items() if width > 2), default=(0, 0))
-
-    def _cells(self, number: int, line: str, lenient: bool = False) -> list[str]:
-        if '"' not in line:
-            cells = line.split(self._separator)
-            return list(filter(None, cells)) if self._separator == " " else cells
-        try:
-            return next(
-                csv.reader([line], delimiter=self._separator, skipinitialspace=True, strict=True)
-            )
-        except csv.Error as error:
-            if lenient:
-                return []
-            raise InputError(f"{self._uri}: line {number} has a stray or unclosed quote") from error

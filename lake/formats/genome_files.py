@@ -16,7 +16,8 @@ from lake.formats.cell_types import is_missing, type_column
 from lake.formats.domain_hits import PFAM, reader_for
 from lake.formats.domain_tables import GENOMES, DomainCounts, read_domain_table
 from lake.formats.grids import Grid
-from lake.formats.sheets import Row, plain_heading, read_sheet, refuse_workbook
+from lake.formats.sheets import Row, headings_of, plain_heading, read_sheet
+from lake.formats.tables import filled_lines, table_lines
 
 RANKS = ("domain", "phylum", "class", "order", "family", "genus", "species")
 _ENDING = re.compile(
@@ -77,9 +78,8 @@ def read_genome_file(
     uri: str, analysis: str, name: str | None = None
 ) -> Iterator[Counted | Sequences | Described]:
     """A file that a sheet gives the genome `name` cannot be a sheet itself."""
-    refuse_workbook(uri)
     genome = name or _ENDING.sub("", sources.split_name(uri, ())[0])
-    lines = ((n, line) for n, line in enumerate(sources.read_lines(uri), 1) if line.strip('\t ,;"'))
+    lines = filled_lines(table_lines(uri, fits=lambda top: headings_of(top, _ROLES, [["genome"]])))
     if not (start := list(itertools.islice(lines, 100))):
         raise InputError(f"{uri}: is empty")
     if start[0][1].lstrip().startswith(">"):
@@ -94,7 +94,7 @@ def read_genome_file(
         yield _counted(
             uri, hits.origin, hits.library, DomainCounts([genome], list(hits.counts), counts)
         )
-    elif table := read_domain_table(Grid(uri, sources.read_lines(uri), advice=""), genome):
+    elif table := read_domain_table(Grid(uri, itertools.chain(start, lines), advice=""), genome):
         if name and len(table.genomes) > 1:
             raise InputError(f"{uri}: has {len(table.genomes)} genomes, and its row is of {name!r}")
         yield _counted(uri, "table", None, replace(table, genomes=[name]) if name else table)
@@ -115,7 +115,7 @@ def _sequences(uri: str, start: str) -> tuple[str, bytes]:
         if re.search(r"\.ffn\b|_from_genomic", sources.file_name(uri), re.I):
             raise InputError(f"{uri}: holds genes; give the assembly, or the proteins")
         return "assembly", fasta.format_fasta(fasta.read_fasta(uri))
-    text = "\n".join(sources.read_text(uri, fasta.MAX_BYTES).strip().splitlines())
+    text = sources.read_text(uri, fasta.MAX_BYTES).strip()
     proteins = [(name, its.strip(b"*")) for name, its in fasta.parse_fasta(text.encode())]
     for name, letters in proteins:
         if odd := re.search(rb"[^A-Z*]", letters):

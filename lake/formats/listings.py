@@ -59,11 +59,10 @@ def read_listing(
     if is_accession(source):
         digest, records = portal.report(source, known)
         return None if records is None else Listing(digest, runs=_runs_of(records))
-    text = sheet_text(source)
+    text = sheet_text(source, lambda start: any(_headers(start)))
     if (digest := hashlib.sha256(text.encode()).hexdigest()) == known:
         return None
-    own = headings_of(text, sample_sheets.ROLES, sample_sheets.REQUIRED)
-    archive = headings_of(text, {"run": _RUN_HEADINGS}, [["run"]])
+    own, archive = _headers(text)
     if "runaccession" in own and any(name in own for name in STRATEGY_HEADINGS):
         listed = sample_sheets.sample_rows(source, text)
         if all(ena.RUN.fullmatch(field_of(row.others, ["runaccession"])) for row in listed):
@@ -90,6 +89,12 @@ def read_listing(
         _from_row(source, accession, row, found.get(accession)) for accession, row in rows.items()
     ]
     return Listing(f"{digest}+ena", runs=runs)
+
+
+def _headers(text: str) -> tuple[list[str], list[str]]:
+    """Its headings as a sample sheet, and as an archive's table of runs."""
+    own = headings_of(text, sample_sheets.ROLES, sample_sheets.REQUIRED)
+    return own, headings_of(text, {"run": _RUN_HEADINGS}, [["run"]])
 
 
 def _needs_completing(headings: Sequence[str], rows: Iterable[Row]) -> bool:

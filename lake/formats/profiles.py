@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import itertools
 import zipfile
@@ -18,10 +19,7 @@ from lake.formats import biom, kraken_reports, sources, taxonomies
 from lake.formats.grids import Grid
 from lake.formats.profile_matrices import Profiles
 from lake.formats.profile_tables import Reading, named, read_table, sample_name
-
-_MOST_BYTES = 10**9
-"""Of a BIOM file or a QIIME 2 artifact, which are read whole."""
-_ZIP_START = b"PK\x03\x04"
+from lake.formats.tables import ZIP_START, filled_lines, table_lines
 
 
 class Part(NamedTuple):
@@ -81,28 +79,30 @@ def _method(grid: Grid) -> str:
 def _open(uri: str) -> Grid | biom.Biom | Counter[str]:
     with sources.blaming(uri), sources.open_decompressed(uri) as stream:
         start = stream.read(64)
-    if start.startswith(_ZIP_START):
-        return _artifact(uri)
-    if start.startswith(biom.HDF5_START) or start.lstrip().startswith(b"{"):
-        return biom.parse_biom(uri, sources.read_bytes(uri, _MOST_BYTES))
-    lines = sources.read_lines(uri)
+    if start.startswith(ZIP_START) and (artifact := _artifact(uri)):
+        return artifact
+    if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((biom.HDF5_START, b"{")):
+        return biom.parse_biom(uri, sources.read_bytes(uri, biom.MAX_BYTES))
+    lines = table_lines(uri)
     top = list(itertools.islice(lines, 10))
     if any(map(kraken_reports.is_report, top)):
         return kraken_reports.read_report(uri, itertools.chain(top, lines))
-    return Grid(uri, itertools.chain(top, lines))
+    return Grid(uri, filled_lines(itertools.chain(top, lines)))
 
 
-def _artifact(uri: str) -> Grid | biom.Biom:
-    content = io.BytesIO(sources.read_bytes(uri, _MOST_BYTES))
+def _artifact(uri: str) -> Grid | biom.Biom | None:
+    """None for a zip archive that is not QIIME 2's, such as a workbook."""
+    content = io.BytesIO(sources.read_bytes(uri, biom.MAX_BYTES))
+    if not zipfile.is_zipfile(content) and not sources.split_name(uri, (".qza",))[1]:
+        return None
     with sources.blaming(uri), zipfile.ZipFile(content) as archive:
-        for member in archive.infolist():
-            name = member.filename.partition("/")[2]
-            if name in ("data/feature-table.biom", "data/taxonomy.tsv"):
-                if member.file_size > _MOST_BYTES:
-                    raise InputError(f"{uri}: larger than the limit of {_MOST_BYTES // 10**6} MB")
-                if name.endswith(".biom"):
-                    return biom.parse_biom(uri, archive.read(member))
-                return Grid(uri, archive.read(member).decode().splitlines())
-    raise InputError(
-        f"{uri}: if this is a workbook, save the sheet as CSV UTF-8. It is no QIIME 2 table"
-    )
+        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+        table = members.get("data/feature-table.biom")
+        if not (member := table or members.get("data/taxonomy.tsv")):
+            if "metadata.yaml" in members:
+                raise InputError(f"{uri}: is a QIIME 2 artifact, but no feature table or taxonomy")
+            return None
+        biom.check_size(uri, member.file_size)
+        if table:
+            return biom.parse_biom(uri, archive.read(member))
+        return Grid(uri, filled_lines(sources.decode_lines(uri, [archive.read(member)])))

@@ -1,4 +1,4 @@
-"""The one reader of users' tables, as people and spreadsheets save them."""
+"""Small tables of text, whose header is known by the names of its columns."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import sources
+from lake.formats.tables import SEPARATORS, declared_separator, split_line, table_lines
 
 logger = logging.getLogger(__name__)
 
-MAX_BYTES = 200 * 10**6
-_SEPARATORS = ",\t;| "
+MAX_BYTES, MAX_CELLS = 200 * 10**6, 100 * 10**6
 _LINES_ABOVE_HEADER = 100
 
 
@@ -48,7 +47,8 @@ def inert(text: str) -> str:
 def read_sheet(
     uri: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
 ) -> list[Row]:
-    return parse_sheet(uri, sheet_text(uri), roles, required)
+    text = sheet_text(uri, lambda start: headings_of(start, roles, required))
+    return parse_sheet(uri, text, roles, required)
 
 
 def headings_of(
@@ -75,6 +75,8 @@ def parse_sheet(
     `join_repeats` makes one column of those that have the same heading.
     """
     separator, header_line, headings = _find_header(uri, text, roles, required)
+    if len(headings) * text.count("\n") > MAX_CELLS:
+        raise InputError(f"{uri}: has more than the limit of {MAX_CELLS:,} cells")
     places = _places(headings, roles)
     names = [" ".join(heading.lower().split()) for heading in headings]
     if not join_repeats and (repeated := repeats(filter(None, names))):
@@ -94,6 +96,8 @@ def parse_sheet(
             )
         cells += [""] * (len(headings) - len(cells))
         fields = {role: cells[places[role]] if role in places else "" for role in roles}
+        if line == header_line + 1 and all(cells[p] == headings[p] for p in places.values()):
+            raise InputError(f"{uri}: its header goes on in line {line}; make it one row")
         rest: dict[str, str] = {}
         for place, name in others.items():
             if name or cells[place]:
@@ -115,7 +119,8 @@ def read_pairs(
     A header that names both lets it have other columns. Otherwise the cells are in file order.
     `values` are cells that are never headings.
     """
-    text, required = sheet_text(uri), [[role] for role in roles]
+    required = [[role] for role in roles]
+    text = sheet_text(uri, lambda start: headings_of(start, roles, required))
     first, second = roles
     if headings_of(text, roles, required):
         return [
@@ -124,9 +129,11 @@ def read_pairs(
         ]
 
     # The separator is the first that the last line has, which is neither a title nor a header.
-    last = next((line for line in reversed(text.splitlines()) if line.strip()[:1] not in "#"), "")
-    separator = next((s for s in "\t;|, " if s in last.strip(" ")), ",")
-    rows = [(line, cells) for line, cells in _split(uri, text, separator) if any(cells)]
+    lines = text.split("\n")
+    last = next((line for line in reversed(lines) if line.strip()[:1] not in "#"), "")
+    declared = declared_separator(lines[0])
+    separator = declared or next((s for s in "\t;|, " if s in last.strip(" ")), ",")
+    rows = [row for row in _split(uri, text, separator, skip=len(declared)) if any(row[1])]
     for place, (_, cells) in enumerate(rows[:_LINES_ABOVE_HEADER]):
         if any(cell in values for cell in cells):
             break
@@ -161,31 +168,36 @@ def told_apart(uri: str, kind: str, names: list[str]) -> list[str]:
     return named
 
 
-def refuse_workbook(uri: str) -> None:
-    if sources.split_name(uri, (".xlsx", ".xls", ".ods"))[1]:
-        raise InputError(f"{uri}: is a workbook; save the sheet as CSV UTF-8")
-
-
-def sheet_text(uri: str) -> str:
-    refuse_workbook(uri)
-    return sources.read_text(uri, MAX_BYTES)
+def sheet_text(uri: str, fits: Callable[[str], object] | None = None) -> str:
+    """Of a workbook's worksheets, that whose first lines `fits` accepts."""
+    text = io.StringIO()
+    for number, line in enumerate(table_lines(uri, MAX_BYTES, fits)):
+        text.write(f"\n{line}" if number else line)
+        if text.tell() > MAX_BYTES:  # A workbook stores a repeated cell only once.
+            raise InputError(f"{uri}: larger than the limit of {MAX_BYTES // 10**6} MB")
+    return text.getvalue()
 
 
 def _find_header(
     uri: str, text: str, roles: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]]
 ) -> tuple[str, int, list[str]]:
     lines = list(itertools.islice(io.StringIO(text, newline=""), _LINES_ABOVE_HEADER))
+    declared = declared_separator(lines[0]) if lines else ""
     # Spaces come last, or a title such as "Sample list with BAM paths" would be a header.
-    for separators in (_SEPARATORS[:-1], _SEPARATORS[-1]):
+    for separators in [declared] if declared else [SEPARATORS[:-1], SEPARATORS[-1]]:
         for number, line in enumerate(lines, 1):
+            readings = {}
             for separator in separators:
-                try:
-                    _, headings = next(_split(uri, line, separator))
-                except (InputError, StopIteration):
-                    continue
+                headings = [cell.strip() for cell in split_line(line.rstrip("\n"), separator)]
                 places = _places(headings, roles)
                 if all(any(role in places for role in group) for group in required):
-                    return separator, number, headings
+                    readings[separator] = headings
+            if readings:
+                # A tab is in no heading. One heading alone is taken to be of a CSV file.
+                best = max(
+                    readings, key=lambda s: (s == "\t" and s in line, len(readings[s]), s == ",")
+                )
+                return best, number, readings[best]
     wanted = " and ".join(" or ".join(group) for group in required)
     first = next((line.strip() for line in lines if line.strip()), "")
     raise InputError(f"{uri}: no header line has the columns {wanted}; it starts {first[:80]!r}")

@@ -7,7 +7,7 @@ import io
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from lake.formats.transfers import Transfer
 
 COMPRESSION_ENDINGS = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 _LONGEST_LINE = 32 * 10**6
+_RESAVE = 'save it as UTF-8 ("CSV UTF-8" in a spreadsheet) or, for a table, give the .xlsx'
 _SCHEMES = ("s3", "http", "https")
 ON_ENA = re.compile(r"(ftp://)?ftp\.sra\.ebi\.ac\.uk/")
 _SYSTEM_ERRORS = frozenset(
@@ -131,45 +132,55 @@ def is_empty(uri: str) -> bool:
         return not stream.read(1)
 
 
-def read_bytes(uri: str, limit: int) -> bytes:
-    """Read a whole file, decompressed, refusing one of more than `limit` bytes."""
-    chunks, size = [], 0
+def read_chunks(uri: str, limit: int) -> Iterator[bytes]:
+    """Stream a file, decompressed, refusing one of more than `limit` bytes."""
+    size = 0
     with blaming(uri), open_decompressed(uri) as stream:
-        while chunk := stream.read(1 << 22):
-            chunks.append(chunk)
+        while chunk := stream.read(1 << 20):
             if (size := size + len(chunk)) > limit:
-                raise InputError(f"{uri}: larger than the limit of {limit // 10**6} MB")
-    return b"".join(chunks)
+                raise InputError(f"{uri}: larger than the limit of {limit // 10**6:,} MB")
+            yield chunk
+
+
+def read_bytes(uri: str, limit: int) -> bytes:
+    return b"".join(read_chunks(uri, limit))
 
 
 def read_text(uri: str, limit: int) -> str:
-    content = read_bytes(uri, limit)
+    return "".join(decode(uri, read_chunks(uri, limit)))
+
+
+def decode(uri: str, chunks: Iterable[bytes]) -> Iterator[str]:
+    """UTF-8, or UTF-16 with a byte-order mark, with every kind of line end as a line feed."""
+    newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
+    not_text = f"{uri}: is not text, or is UTF-16 without a byte-order mark; {_RESAVE}"
     try:
-        return str(webencodings.decode(content, "utf-8", errors="strict")[0])
+        for piece in webencodings.iter_decode(chunks, "utf-8", errors="strict")[0]:
+            if "\0" in piece:
+                raise InputError(not_text)
+            text = newlines.decode(piece)
+            line += text.count("\n")
+            yield text
     except UnicodeDecodeError as error:
-        if b"\0" in content:
-            raise InputError(f"{uri}: is not a text file") from error
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{uri}: line {line} is not UTF-8; save the file as UTF-8 text") from error
+        before = newlines.decode(error.object[: error.start].decode(error.encoding), final=True)
+        after = error.object[error.start :][:30].decode(error.encoding, "backslashreplace")
+        if "\0" in before + after:
+            raise InputError(not_text) from error
+        line += before.count("\n")
+        shown = before.rpartition("\n")[2][-30:] + after.splitlines()[0]
+        shown = "".join(its if its.isprintable() else " " for its in shown)
+        raise InputError(f"{uri}: line {line} is not UTF-8, at '{shown}'; {_RESAVE}") from error
+    yield newlines.decode("", final=True)
 
 
-def read_lines(uri: str) -> Iterator[str]:
-    """Stream a text file's lines, without their ends."""
-    newlines, rest, count = io.IncrementalNewlineDecoder(None, translate=True), "", 0
-    with blaming(uri), open_decompressed(uri) as stream:
-        chunks = iter(partial(stream.read, 1 << 20), b"")
-        try:
-            for text in webencodings.iter_decode(chunks, "utf-8", errors="strict")[0]:
-                *lines, rest = (rest + newlines.decode(text)).split("\n")
-                count += len(lines)
-                yield from lines
-                if len(rest) > _LONGEST_LINE:
-                    raise InputError(f"{uri}: has a line of over {_LONGEST_LINE // 10**6} MB")
-        except UnicodeDecodeError as error:
-            line = count + error.object.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{uri}: line {line} is not UTF-8; save the file as UTF-8 text"
-            ) from error
+def decode_lines(uri: str, chunks: Iterable[bytes]) -> Iterator[str]:
+    """Lines without their ends."""
+    rest = ""
+    for text in decode(uri, chunks):
+        *lines, rest = (rest + text).split("\n")
+        yield from lines
+        if len(rest) > _LONGEST_LINE:
+            raise InputError(f"{uri}: has a line over the limit of {_LONGEST_LINE // 10**6} MB")
     yield rest
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lake.errors import InputError
-from lake.formats.grids import Block, Grid, is_number
+from lake.formats.cell_types import is_number
+from lake.formats.grids import Block, Grid
 from lake.formats.sheets import plain_heading
 from lake.kernels.taxon_names import RANKS, parse_taxon
 

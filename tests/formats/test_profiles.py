@@ -357,7 +357,7 @@ def test_real_files_of_other_tools(data, tmp_path):
         ({"a.report": kraken(9, 8, 7).rsplit("\n", 2)[0]}, "cut short"),
         ({"a.biom": biom_1("dense")[:-9]}, "truncated, or not a BIOM"),
         ({"a.biom": biom_1("dense").replace("950", "-950")}, "negative"),
-        ({"a.xlsx": workbook()}, "save the sheet as CSV"),
+        ({"a.xlsx": workbook()}, "damaged workbook"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_cause_and_leaves_no_lake(files, cause, tmp_path):

@@ -96,7 +96,7 @@ def counted_as(data, tmp_path_factory):
     synonyms = [Synonym(*row[:3]) for row in opened.sql("from synonyms").fetchall()]
     matchers = []
     for name in ("CST_centroids_012920.csv", "VALENCIA2_CST_centroids_19Aug2024.csv"):
-        centroids = parse_centroids(name, (data / "communities" / name).read_text())
+        centroids = parse_centroids(name, (data / "communities" / name).read_text().split("\n"))
         columns = dict(zip(centroids.taxa, centroids.shares.max(axis=0), strict=True))
         matchers.append(Matcher(columns, synonyms))
 
