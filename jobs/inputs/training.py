@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats.cell_types import is_missing
+from lake.formats.cell_types import composed, is_missing
 from lake.formats.centroids import MOST_TYPES, Centroids
 from lake.formats.profile_matrices import Profiles, joined
 from lake.formats.sheets import plain_heading, read_pairs, read_sheet
@@ -164,7 +164,7 @@ def _labels(
             raise InputError(f"cohort {cohort!r} has no metadata column {request.by!r}")
         pairs = {(record["sample_id"], record["text"]) for record in records}
     where = request.labels or f"the metadata column {request.by!r}"
-    pairs = {(sample, label) for sample, label in pairs if not is_missing(label)}
+    pairs = {(sample, composed(label)) for sample, label in pairs if not is_missing(label)}
     if repeated := repeats(sample for sample, _ in pairs):
         raise InputError(f"{where}: gives {first_few(sorted(repeated))} two labels")
     labels = dict(pairs)

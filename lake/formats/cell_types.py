@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from datetime import datetime
 from decimal import Decimal
@@ -24,7 +25,7 @@ _DATE_HEADING = re.compile(r"(^|[\W_])date($|[\W_])")
 _DAY_SERIALS = range(10_000, 60_000)  # The years 1927 to 2064.
 _THREE_PARTS = re.compile(r"\s*\w+\W+\w+\W+\d+")  # As every one of _DAY_FORMATS has.
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?Z?$")
-_NUMBER = re.compile(r"[-+−(]?[\d.,][\d.,'’\s]*([eE][-+]?\d+)?\s?[%)]?")  # noqa: RUF001
+_NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%)]?")  # noqa: RUF001
 _MOST_DIGITS = 15  # Longer whole numbers are identifiers, and a double would round them.
 
 
@@ -38,6 +39,16 @@ class TypedColumn(NamedTuple):
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
+
+
+def composed(cell: str) -> str:
+    """With each accent as part of its letter. macOS writes them apart, which looks the same."""
+    return unicodedata.normalize("NFC", cell)
+
+
+def folded(cell: str) -> str:
+    """What is left of a label without letter case, full-width letters or a full stop."""
+    return unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
 
 
 def is_number(cell: str) -> bool:
@@ -54,7 +65,7 @@ def type_column(name: str, cells: Collection[str]) -> TypedColumn:
     "'01/02/2024' could be 2024-02-01 or 2024-01-02"
     """
     present = sorted({cell for cell in cells if not is_missing(cell)})
-    text = TypedColumn("VARCHAR", {cell: cell for cell in present})
+    text = TypedColumn("VARCHAR", {cell: composed(cell) for cell in present})
     if not present or _IDENTIFIER.search(name):
         return text
     for kind, spellings in _READERS.items():

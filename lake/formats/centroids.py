@@ -32,6 +32,7 @@ def parse_centroids(uri: str, lines: Iterable[str]) -> Centroids:
     grid = Grid(uri, filled_lines(lines), advice="")
     plain = list(map(plain_heading, grid.headings))
     naming = next((plain.index(name) for name in _TYPES if name in plain), 0)
+    grid.check_names(naming, "types")
     places = [p for p in grid.numeric_columns() if p != naming and plain[p] not in ("", *_TYPES)]
     blocks = list(grid.blocks())
     types = [name for block in blocks for name in block.column(naming)]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats.cell_types import type_column
+from lake.formats.cell_types import composed, folded, type_column
 from lake.formats.sheets import plain_heading, read_sheet
 
 logger = logging.getLogger(__name__)
@@ -84,9 +84,9 @@ def _values(uri: str, heading: str, cells: Sequence[str], as_text: bool) -> dict
         return {cell: float(value) for cell, value in column.values.items()}
     if column.type == "BOOLEAN" or {cell.lower() for cell in column.values} in _LOGICAL:
         return {cell: value[0].lower() in "ty" for cell, value in column.values.items()}
-    # Categories that differ only in letter case are one, spelt as most cells spell it.
-    spellings = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
-    found: dict[str, Value] = {cell: spellings[cell.casefold()] for cell in column.values}
+    # Categories that differ only in letter case or the like are one, spelt as most cells spell it.
+    spellings = {folded(cell): composed(cell) for cell, _ in reversed(Counter(cells).most_common())}
+    found: dict[str, Value] = {cell: spellings[folded(cell)] for cell in column.values}
     if 2 < len(set(found.values())) == sum(cell in found for cell in cells):
         raise InputError(f"{uri}: each row has its own {heading!r}; name the covariates with --use")
     return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
-from lake.formats.cell_types import is_number
+from lake.formats.cell_types import is_missing, is_number
 from lake.formats.grids import Block, Grid
 from lake.formats.tables import Line, filled_lines, table_lines
 from lake.formats.trees import parse_tree, read_tree_text
@@ -85,15 +85,19 @@ def _table(uri: str, lines: Iterator[Line], wanted: Collection[str]) -> tuple[li
     def is_square(cells: list[str]) -> bool:
         return len(cells) < 3 or sum(name in wanted for name in cells[1:]) > 1
 
-    # Pairs need no header.
-    grid = Grid(uri, lines, "", lambda cells: not is_square(cells) and is_number(cells[2]))
+    def is_pair(cells: list[str]) -> bool:
+        return not is_square(cells) and (is_number(cells[2]) or is_missing(cells[2]))
+
+    grid = Grid(uri, lines, advice="", is_row=is_pair)
     if is_square(grid.headings):
-        places = [place for place, name in enumerate(grid.headings) if place and name in wanted]
+        naming = next((p for p, name in enumerate(grid.headings) if name not in wanted), 0)
+        naming = naming if grid.first.first_row()[naming] in wanted else 0
+        places = [p for p, name in enumerate(grid.headings) if p != naming and name in wanted]
         names = [grid.headings[place] for place in places]
         rows = {
             name: row
             for block in grid.blocks()
-            for name, row in zip(block.column(0), _numbers(block, places), strict=True)
+            for name, row in zip(block.column(naming), _numbers(block, places), strict=True)
         }
         if lacking := [name for name in names if name not in rows]:
             raise InputError(f"{uri}: has a column and no row for {first_few(lacking)}")

@@ -84,7 +84,7 @@ def _meaning(cell: str) -> int:
     """0 or 1 for a count of copies, or else what is wrong with it as one."""
     if is_missing(text := cell.strip().lower()):
         return _MISSING
-    if not re.fullmatch(r"-?\d{1,9}([.,]\d*)?", text):
+    if not re.fullmatch(r"-?\d{1,9}([.,]\d*)?(e\+0\d)?", text):
         return _WORDS.get(text, _OTHER)
     number = float(text.replace(",", "."))
     return int(number > 0) if number >= 0 and number.is_integer() else _FRACTION

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import fasta, sources
-from lake.formats.cell_types import is_missing, type_column
+from lake.formats.cell_types import composed, is_missing, type_column
 from lake.formats.domain_hits import PFAM, reader_for
 from lake.formats.domain_tables import GENOMES, DomainCounts, read_domain_table
 from lake.formats.grids import Grid
@@ -131,13 +131,12 @@ def _sheet(uri: str, analysis: str) -> Iterator[Counted | Sequences | Described]
             f"{uri}: has more than one row for {first_few(repeated)}. A sheet has one a genome, "
             "and a table of counts has the columns genome, domain and count"
         )
-    rows = [row for row in rows if row.fields["genome"].lower() != "total"]
     lengths = _lengths(uri, rows)
     for row in rows:
         if not (name := row.fields["genome"]):
             raise InputError(f"{uri}: line {row.line} has no genome")
         labels = _ranks(row) | {
-            plain if (plain := plain_heading(heading)) in RANKS else heading: cell
+            plain if (plain := plain_heading(heading)) in RANKS else heading: composed(cell)
             for heading, cell in row.others.items()
             if not is_missing(cell)
         }

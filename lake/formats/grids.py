@@ -128,6 +128,13 @@ class Grid(Table):
         cells = enumerate(self.first.first_row())
         return [p for p, cell in cells if is_number(cell) or not is_text(self.first.column(p))]
 
+    def check_names(self, place: int, what: str) -> None:
+        """Refuse to take a taxon's abundances for the names of the rows."""
+        if taxon_likeness(self.headings[place]) > 0.5 and all(
+            map(is_number, self.first.column(place))
+        ):
+            raise InputError(f"{self.uri}: has no column of the {what}' names; put one first")
+
     def _read(self) -> Iterator[Block]:
         rows = ((n, row) for n, line in self.lines() if (row := self.row(n, line)) is not None)
         while some := dict(itertools.islice(rows, -(-_CELLS_AT_ONCE // len(self.headings)))):

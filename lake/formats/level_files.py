@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 
 from lake.errors import InputError, first_few
-from lake.formats.cell_types import is_missing
+from lake.formats.cell_types import composed, folded, is_missing
 from lake.formats.isolate_sheets import GENOME_HEADINGS, genome_name
 from lake.formats.sheets import read_pairs
 
@@ -29,7 +28,7 @@ def read_labels(uri: str, genomes: Collection[str]) -> tuple[dict[str, list[str]
             unknown.append(given)
         listed.add(genome)
         if label not in _NO_LABEL and not is_missing(label):
-            labelled[unicodedata.normalize("NFC", label)].add(genome)
+            labelled[composed(label)].add(genome)
     if unknown:
         raise InputError(
             f"{uri}: the reference has no genome named {first_few(unknown, 3)}. Each line is a "
@@ -39,8 +38,7 @@ def read_labels(uri: str, genomes: Collection[str]) -> tuple[dict[str, list[str]
         raise InputError(f"{uri}: no genome has a label")
     spellings: dict[str, str] = {}
     for label in labelled:
-        folded = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        if (other := spellings.setdefault(folded, label)) != label:
+        if (other := spellings.setdefault(folded(label), label)) != label:
             raise InputError(
                 f"{uri}: {other!r} and {label!r} could be one label or two; spell them the same, "
                 "or less alike"

@@ -138,6 +138,7 @@ def _samples_in_rows(
     grid: Grid, reading: Reading, identifier: int, numeric: list[int]
 ) -> Iterator[Profiles]:
     headings, uri = grid.headings, grid.uri
+    grid.check_names(identifier, "samples")
     numeric = [place for place in numeric if place != identifier and headings[place]]
     texts = [headings[p] for p in sorted(set(range(len(headings))) - {identifier, *numeric})]
     totals = [place for place in numeric if is_total(headings[place])][:1]

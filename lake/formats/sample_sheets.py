@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lake.errors import InputError
 from lake.formats import alignments, fastq, sources
-from lake.formats.cell_types import is_missing
+from lake.formats.cell_types import composed, is_missing
 from lake.formats.sheets import Row, parse_sheet, plain_heading
 from lake.formats.transfers import Listed
 
@@ -59,7 +59,7 @@ class Sample:
     @property
     def subject(self) -> str | None:
         cell = _cell(self.metadata, _SUBJECT_HEADINGS)
-        return None if is_missing(cell) else cell
+        return None if is_missing(cell) else composed(cell)
 
     def marks(self) -> dict[str, int]:
         """A checksum of each metadata cell, to tell later which have changed."""

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lake.errors import InputError, first_few, repeats
+from lake.formats.cell_types import is_number
 from lake.formats.tables import SEPARATORS, declared_separator, split_line, table_lines
 
 logger = logging.getLogger(__name__)
@@ -70,9 +71,9 @@ def parse_sheet(
 ) -> list[Row]:
     """Read a delimited table whose header is found by its column names.
 
-    `roles` gives the plain headings that each role goes by, best first. The header is the first
-    line that, split at one of the usual separators, has one role from each group in `required`.
-    `join_repeats` makes one column of those that have the same heading.
+    `roles` gives the plain headings that each role goes by, best first. The first role names the
+    rows. The header is the first line that, split at one of the usual separators, has one role from
+    each group in `required`. `join_repeats` makes one column of those that have the same heading.
     """
     separator, header_line, headings = _find_header(uri, text, roles, required)
     if len(headings) * text.count("\n") > MAX_CELLS:
@@ -98,10 +99,13 @@ def parse_sheet(
         fields = {role: cells[places[role]] if role in places else "" for role in roles}
         if line == header_line + 1 and all(cells[p] == headings[p] for p in places.values()):
             raise InputError(f"{uri}: its header goes on in line {line}; make it one row")
+        if _is_total(*fields.values()):
+            logger.info("%s: line %d is taken for totals, and left out.", uri, line)
+            continue
         rest: dict[str, str] = {}
         for place, name in others.items():
             if name or cells[place]:
-                cell = cells[place].replace("\u00a0", " ")
+                cell = cells[place]
                 if (known := rest.get(name)) and known != cell:
                     cell = f"{known};{cell}" if cell else known
                 rest[name or f"column_{place + 1}"] = cell
@@ -176,6 +180,11 @@ def sheet_text(uri: str, fits: Callable[[str], object] | None = None) -> str:
         if text.tell() > MAX_BYTES:  # A workbook stores a repeated cell only once.
             raise InputError(f"{uri}: larger than the limit of {MAX_BYTES // 10**6} MB")
     return text.getvalue()
+
+
+def _is_total(name: str, *cells: str) -> bool:
+    named = name.lower().rstrip(":") in ("total", "totals", "grand total")
+    return named and all(map(is_number, filter(None, cells)))
 
 
 def _find_header(

@@ -33,8 +33,11 @@ def table_lines(
     if start.startswith((ZIP_START, _OLD_OFFICE_START)):
         from lake.formats.workbooks import read_worksheet
 
-        return read_worksheet(uri, chunks, fits)
-    return sources.decode_lines(uri, chunks)
+        lines = read_worksheet(uri, chunks, fits)
+    else:
+        lines = sources.decode_lines(uri, chunks)
+    # What comes with text that was copied from a web page.
+    return ("" if line.startswith("```") else line.replace("\u00a0", " ") for line in lines)
 
 
 def filled_lines(lines: Iterable[str]) -> Iterator[Line]:
@@ -85,7 +88,7 @@ class Table:
             raise InputError(f"{uri}: is not a {kind}; it starts {texts[0][:80]!r}")
         rows = [split_line(line, self.separator) for line in body]
         width = median_high(len(_trimmed(cells)) for cells in rows)
-        at = _header_among((_trimmed(split_line(its, self.separator)) for its in texts), width)
+        at = _header_among([split_line(line, self.separator) for line in texts], width)
         self.comments, self._header, self.start = texts[:at], start[at], start[at + 1 :]
         self.headings = self._headings(rows[-len(self.start) :], width)
 
@@ -138,7 +141,9 @@ class Table:
         if '"' not in line and self.separator != " ":
             return line.replace(self.separator, JOIN)
         if not (cells := split_line(line, self.separator)):
-            raise InputError(f"{self.uri}: line {number} has a stray or unclosed quote")
+            raise InputError(
+                f"{self.uri}: line {number} has a stray or unclosed quote, or a cell of two lines"
+            )
         return JOIN.join(cells)
 
 
@@ -173,18 +178,28 @@ def _merit(start: Sequence[str], body: Sequence[str], separator: str) -> tuple[i
     )
 
 
-def _header_among(rows: Iterable[list[str]], width: int) -> int:
+def _header_among(lines: list[list[str]], width: int) -> int:
+    usual = median_high(map(len, lines[-20:]))
     found: tuple[int, list[str]] | None = None
-    for place, cells in enumerate(rows):
+    for place, cells in enumerate(map(_trimmed, lines)):
         # An index and the row names may both lack a heading.
         is_wide = (len(cells) >= width - 1 and sum(map(bool, cells)) >= max(width - 2, 2)) or (
             len(cells) == width == 2 and not cells[0]
         )
         if found and not (is_wide and _is_comment(found[1], cells)):
             break
-        if is_wide:
+        if is_wide and not _is_above_header(cells, lines[place + 1 : place + 10], usual):
             found = place, cells
     return found[0] if found else 0
+
+
+def _is_above_header(cells: list[str], below: list[list[str]], most: int) -> bool:
+    """Whether it is a title over a narrow or sparse table, or names groups of columns."""
+    rows = [_trimmed(row) for row in below if len(row) <= most]
+    worded = [not any(map(is_number, row)) for row in rows]
+    if any(len(row) > len(cells) + 1 for row in itertools.compress(rows, worded)):
+        return True
+    return "" in cells[1:] and worded[:2] == [True, False] and all(rows[0][1:])
 
 
 def _is_comment(cells: list[str], following: list[str]) -> bool:
