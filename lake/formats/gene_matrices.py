@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lake.errors import InputError, first_few, repeats
 from lake.formats.cell_types import is_missing
 from lake.formats.sheets import plain_heading, told_apart
-from lake.formats.tables import JOIN, Table, filled_lines, table_lines
+from lake.formats.tables import Table, filled_lines, table_lines
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class _Layout(Table):
     def __init__(self, uri: str, expected: set[str]) -> None:
         super().__init__(uri, filled_lines(table_lines(uri)), "matrix of genes and genomes")
         self.expected = expected
-        self._choose_columns([row.split(JOIN) for its in self.start if (row := self.row(*its))])
+        self._choose_columns([cells for its in self.start if (cells := self.cells(*its))])
 
     def _choose_columns(self, rows: list[list[str]]) -> None:
         plain = [plain_heading(heading) for heading in self.headings]
@@ -155,8 +155,7 @@ class _Layout(Table):
                 ):
                     yield name.strip(), digits > 0
                     continue
-            if row := self.row(number, line):
-                cells = row.split(JOIN)
+            if cells := self.cells(number, line):
                 if not (name := cells[self._name_at].strip()):
                     raise InputError(f"{self.uri}: line {number} has no name")
                 yield name, self._present(number, [cells[place] for place in self._places])

@@ -13,7 +13,7 @@ from lake.errors import InputError
 from lake.formats import sources
 from lake.formats.domain_hits import domain_name
 
-_PROFILES_PER_BLOCK = 500
+MAX_PROFILES, _PROFILES_PER_BLOCK = 10**6, 500
 
 
 def library_name(uri: str) -> str:
@@ -55,3 +55,5 @@ def _check(uri: str, profile: plan7.HMM[Any], seen: set[str]) -> None:
     if (name := profile_name(profile)) in seen:
         raise InputError(f"{uri}: has {name!r} twice, which would count its domains twice")
     seen.add(name)
+    if len(seen) > MAX_PROFILES:
+        raise InputError(f"{uri}: has more than the limit of {MAX_PROFILES:,} profiles")

@@ -134,6 +134,13 @@ class Table:
             )
         return JOIN.join(cells + [""] * (width - len(cells)))
 
+    def cells(self, number: int, line: str) -> list[str]:
+        """Those of `row`, if it is one."""
+        cells = split_line(line, self.separator)
+        if len(cells) == len(self.headings) and line != self._header[1] and line[0] != "#":
+            return cells
+        return row.split(JOIN) if (row := self.row(number, line)) else []
+
     def _may_be_left_off(self, heading: str) -> bool:
         return False
 
@@ -167,13 +174,14 @@ def _merit(start: Sequence[str], body: Sequence[str], separator: str) -> tuple[i
 
     even = list(filter(is_even, rows))
     numeric = sum(any(is_number(cell.strip()) for cell in cells[1:40]) for cells in even)
-    upwards = itertools.takewhile(is_even, (split_line(its, separator) for its in reversed(start)))
+    upwards = (split_line(its, separator) for its in reversed(start) if not its.startswith("#"))
     return (
         # A tab is in no name, and a space or a comma may be in every one.
         len(even) * (2 if separator == "\t" else 1),
         2 * numeric >= len(even),
-        sum(1 for _ in upwards),
+        sum(1 for _ in itertools.takewhile(is_even, upwards)),
         numeric,
+        sum(len(cells) == width for cells in even),
         separator == ";",
     )
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import math
 import re
 import sys
+from typing import IO, Any
 
 import dendropy
 import numpy as np
+from dendropy.dataio.newickreader import NewickReader
+from dendropy.dataio.nexusprocessing import NexusTokenizer
+from dendropy.dataio.nexusreader import NexusReader
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
@@ -57,6 +62,39 @@ def parse_tree(text: str, source: str) -> Tree:
     )
 
 
+class _Taxa(dendropy.TaxonNamespace):  # type: ignore[misc]
+    """DendroPy's own searches all taxa for each line of a TRANSLATE table."""
+
+    def __init__(self) -> None:
+        super().__init__(is_case_sensitive=True)
+        self._by_label: dict[str, dendropy.Taxon] = {}
+
+    def new_taxon(self, label: str) -> dendropy.Taxon:
+        self._by_label[label] = super().new_taxon(label)
+        return self._by_label[label]
+
+    def require_taxon(self, label: str) -> dendropy.Taxon:
+        return self._by_label[label] if label in self._by_label else self.new_taxon(label)
+
+
+class _Tokens(NexusTokenizer):  # type: ignore[misc]
+    """In a file that was cut short, DendroPy would ask for the next token for ever."""
+
+    _past_the_end = 0
+
+    def __next__(self) -> Any:
+        self._past_the_end += self.is_eof()
+        if self._past_the_end > 100:
+            raise ValueError("it ends within a block; is it cut short?")
+        return super().__next__()
+
+
+class _NexusReader(NexusReader):  # type: ignore[misc]
+    def create_tokenizer(self, stream: IO[str], **options: Any) -> _Tokens:
+        self._nexus_tokenizer = _Tokens(stream, **options)
+        return self._nexus_tokenizer
+
+
 def _parse(text: str, source: str) -> dendropy.Tree:
     internal_nodes = text.count("(")
     if internal_nodes > MAX_INTERNAL_NODES:
@@ -67,17 +105,19 @@ def _parse(text: str, source: str) -> dendropy.Tree:
     # DendroPy recurses once for each level of the tree.
     usual_limit = sys.getrecursionlimit()
     sys.setrecursionlimit(usual_limit + internal_nodes)
+    reader = (_NexusReader if nexus else NewickReader)(
+        case_sensitive_taxon_labels=True,
+        preserve_underscores=True,
+        extract_comment_metadata=False,
+        # Only NEXUS needs taxa, to translate numbers. Plain labels are faster.
+        suppress_leaf_node_taxa=not nexus,
+    )
     try:
-        trees = dendropy.TreeList.get(
-            data=text if text.endswith(";") else text + ";",
-            schema="nexus" if nexus else "newick",
-            taxon_namespace=dendropy.TaxonNamespace(is_case_sensitive=True),
-            case_sensitive_taxon_labels=True,
-            preserve_underscores=True,
-            extract_comment_metadata=False,
-            # Only NEXUS needs taxa, to translate numbers. Plain labels are faster.
-            suppress_leaf_node_taxa=not nexus,
-        )
+        stream, taxa = io.StringIO(text if text.endswith(";") else text + ";"), _Taxa()
+        lists = reader.read_tree_lists(stream, lambda label: taxa, dendropy.TreeList)
+        trees = [tree for its in lists for tree in its]
+    except TypeError as error:
+        raise InputError(f"{source}: not a NEXUS tree: is its DIMENSIONS line missing?") from error
     except (dendropy.utility.error.DataParseError, ValueError) as error:
         cause = getattr(error, "message", str(error)).splitlines()[0]
         raise InputError(f"{source}: not a Newick or NEXUS tree: {cause}") from error

@@ -357,6 +357,9 @@ def test_real_files_of_other_tools(data, tmp_path):
         ({"a.report": kraken(9, 8, 7).rsplit("\n", 2)[0]}, "cut short"),
         ({"a.biom": biom_1("dense")[:-9]}, "truncated, or not a BIOM"),
         ({"a.biom": biom_1("dense").replace("950", "-950")}, "negative"),
+        ({"a.biom": '{"rows":' + "[" * 10**5}, "nested hundreds of levels"),
+        ({"a.biom": b'{"id": "Pr\xe9votella"}'}, "line 1 is not UTF-8"),
+        ({"a.csv": f"{TAXA}\n1,2,3\n4,5,6\n"}, "no column of the samples' names"),
         ({"a.xlsx": workbook()}, "damaged workbook"),
     ],
 )

@@ -1,4 +1,5 @@
 import gzip
+import time
 
 import numpy as np
 import pytest
@@ -67,6 +68,8 @@ def test_any_name_survives_being_written_and_read(names):
         ("((,b),a);", "a tip has no name"),
         ("(a,b);(a,b);", "has 2 trees"),
         ("(a:x,b);", "not a Newick"),
+        ("#NEXUS [(x)] begin taxa; dimensions ntax=2; taxlabels a b", "cut short"),
+        ("#NEXUS begin taxa; taxlabels a b; end; begin trees; tree t = (a,b); end;", "DIMENSIONS"),
         ("(" * (MAX_INTERNAL_NODES + 1), "limit"),
     ],
     ids=lambda value: value[:20],
@@ -74,3 +77,24 @@ def test_any_name_survives_being_written_and_read(names):
 def test_a_faulty_tree_is_refused_with_its_cause(text, message):
     with pytest.raises(InputError, match=f"test: .*{message}"):
         parse_tree(text, "test")
+
+
+def ladder(names):
+    return "(" * (len(names) - 1) + names[0] + "".join(f",{name}):1" for name in names[1:]) + ";"
+
+
+@pytest.mark.parametrize("nexus", [False, True])
+def test_a_ladder_of_20_000_tips_takes_linear_time(nexus):
+    def seconds(size):
+        names = [f"t{n}" for n in range(size)]
+        text = newick = ladder(names)
+        if nexus:
+            table = ",".join(f"{n} {name}" for n, name in enumerate(names, 1))
+            numbered = ladder([str(n + 1) for n in range(size)])
+            text = f"#NEXUS\nbegin trees; translate {table}; tree t = {numbered} end;"
+        start = time.process_time()
+        assert format_newick(parse_tree(text, "test")) == newick
+        return time.process_time() - start
+
+    # Ten times the tips would take a hundred times as long if it were quadratic.
+    assert seconds(20_000) < 35 * seconds(2_000)
