@@ -11,7 +11,7 @@ import numpy as np
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats.grids import Grid
-from lake.formats.sheets import plain_heading
+from lake.formats.sheets import place_of, plain_heading
 from lake.formats.table_layouts import is_total, likeness
 from lake.formats.tables import filled_lines
 from lake.kernels.sequences import Reals
@@ -31,7 +31,7 @@ def parse_centroids(uri: str, lines: Iterable[str]) -> Centroids:
     """The table may be either way round. Rows that do not sum to 1 are scaled."""
     grid = Grid(uri, filled_lines(lines), advice="")
     plain = list(map(plain_heading, grid.headings))
-    naming = next((plain.index(name) for name in _TYPES if name in plain), 0)
+    naming = place_of(plain, _TYPES) or 0
     grid.check_names(naming, "types")
     places = [p for p in grid.numeric_columns() if p != naming and plain[p] not in ("", *_TYPES)]
     blocks = list(grid.blocks())

@@ -16,7 +16,7 @@ from lake.formats.cell_types import is_missing
 from lake.formats.domain_hits import domain_name, is_accession
 from lake.formats.grids import Grid
 from lake.formats.isolate_sheets import GENOME_HEADINGS
-from lake.formats.sheets import plain_heading, told_apart
+from lake.formats.sheets import place_of, plain_heading, told_apart
 
 logger = logging.getLogger(__name__)
 
@@ -53,28 +53,22 @@ class DomainCounts:
 def read_domain_table(grid: Grid, default_genome: str) -> DomainCounts | None:
     """None if it is no table of domains. Without a column of genomes, it is one genome's."""
     plain = [plain_heading(heading) for heading in grid.headings]
-
-    def place_of(names: Sequence[str], but: int | None = None) -> int | None:
-        return next(
-            (p for name in names for p, its in enumerate(plain) if its == name and p != but), None
-        )
-
     listing = (
         p for p in range(min(len(plain), 30)) if _mostly_accessions(grid.first.column(p)[:50])
     )
-    domain, count = next(listing, None), place_of(_COUNTS)
+    domain, count = next(listing, None), place_of(plain, _COUNTS)
     if domain is None and any(map(_mostly_accessions, (grid.headings, grid.headings[1:]))):
-        names = place_of(GENOMES) or 0
+        names = place_of(plain, GENOMES) or 0
         if is_accession(grid.headings[names]):
             raise InputError(f"{grid.uri}: has no column of the genomes' names; put one first")
         return _checked(grid.uri, *_wide(grid, names, _countable(grid, names)))
     if domain is None and (count is not None or plain[0] in _DOMAINS[:3]):
-        domain = place_of(_DOMAINS)
+        domain = place_of(plain, _DOMAINS)
     if domain is None:
         return None
     if is_accession(grid.headings[domain]):
         raise InputError(f"{grid.uri}: has no header; head its columns genome, domain and count")
-    genome = place_of((*GENOMES, *_ALSO_GENOMES), but=domain)
+    genome = place_of([*plain[:domain], "", *plain[domain + 1 :]], (*GENOMES, *_ALSO_GENOMES))
     once_each = not repeats(grid.first.column(domain))
     if (
         genome is not None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats.cell_types import is_missing
-from lake.formats.sheets import plain_heading, told_apart
+from lake.formats.sheets import place_of, plain_heading, told_apart
 from lake.formats.tables import Table, filled_lines, table_lines
 
 logger = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ class _Layout(Table):
         plain = [plain_heading(heading) for heading in self.headings]
         # Only a table with several of the tools' headings is theirs: a gene may be called qc.
         theirs = sum(name in _DESCRIBING for name in plain) >= 3 or "annotation" in plain[:3]
-        self._name_at = next((plain.index(name) for name in _NAMING if name in plain), 0)
+        self._name_at = place_of(plain, _NAMING) or 0
         if self.headings[self._name_at] in self.expected:
             raise InputError(f"{self.uri}: has no column of the genes' names; put one first")
         places = [

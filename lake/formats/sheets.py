@@ -40,6 +40,11 @@ def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
+def place_of(plain: Sequence[str], names: Sequence[str]) -> int | None:
+    """Among plain headings, that of the first of `names` that they have."""
+    return next((plain.index(name) for name in names if name in plain), None)
+
+
 def inert(text: str) -> str:
     """For a cell that is to be written: safe from being run by a spreadsheet."""
     return "'" + text if text.startswith(("=", "+", "-", "@")) else text
@@ -214,8 +219,8 @@ def _find_header(
 
 def _places(headings: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict[str, int]:
     plain = [plain_heading(heading) for heading in headings]
-    found = {role: [name for name in names if name in plain] for role, names in roles.items()}
-    return {role: plain.index(names[0]) for role, names in found.items() if names}
+    found = {role: place_of(plain, names) for role, names in roles.items()}
+    return {role: place for role, place in found.items() if place is not None}
 
 
 def _split(uri: str, text: str, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from lake.errors import InputError
 from lake.formats import taxonomies
 from lake.formats.grids import Grid
-from lake.formats.sheets import plain_heading
+from lake.formats.sheets import place_of, plain_heading
 from lake.kernels.taxon_names import taxon_likeness
 
 SAMPLE_HEADINGS = (
@@ -75,7 +75,7 @@ def find_layout(
     plain = list(map(plain_heading, grid.headings))
     sample = _sample_column(plain, numeric)
     naming = taxonomies.naming_columns(grid.headings)
-    identifier = _place_of(plain, taxonomies.FEATURES)
+    identifier = place_of(plain, taxonomies.FEATURES)
     texts = sorted(set(range(len(plain))) - set(numeric))
     if not naming or (features and identifier is not None):
         naming = [identifier if identifier is not None else min(texts, default=0)]
@@ -84,7 +84,7 @@ def find_layout(
     across = likeness([grid.headings[place] for place in amounts], features)
     down = likeness(taxonomies.lineages(grid, grid.first, naming), features)
 
-    value = _place_of(plain, _VALUES)
+    value = place_of(plain, _VALUES)
     value = amounts[0] if value is None and len(amounts) == 1 else value
     if has_taxa_heading and value is not None and across < 0.3 and not samples_in:
         unused = [p for p in texts if plain[p] and not taxonomies.describes_features(plain[p])]
@@ -116,17 +116,13 @@ def find_layout(
 
 def _sample_column(plain: Sequence[str], numeric: Sequence[int]) -> int | None:
     if "numotus" in plain:  # mothur's.
-        return _place_of(plain, ["group"])
+        return place_of(plain, ["group"])
     first = next((place for place, name in enumerate(plain) if name in SAMPLE_HEADINGS[:4]), None)
-    known = _place_of(plain, SAMPLE_HEADINGS) if first is None else first
+    known = place_of(plain, SAMPLE_HEADINGS) if first is None else first
     after_row_numbers = not plain[0] and 0 in numeric and 1 not in numeric
     if known is None and after_row_numbers and re.match("sample(name|id)", plain[1]):
         return 1
     return known
-
-
-def _place_of(plain: Sequence[str], names: Sequence[str]) -> int | None:
-    return next((plain.index(name) for name in names if name in plain), None)
 
 
 def _is_unique(cells: Sequence[object]) -> bool:

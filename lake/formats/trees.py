@@ -19,7 +19,7 @@ from lake.formats import sources
 from lake.kernels.phylogeny import Tree
 
 MAX_BYTES = 100 * 10**6
-MAX_INTERNAL_NODES = 200_000
+MAX_INTERNAL_NODES, MAX_TIPS = 200_000, 500_000
 
 _NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
 # The last of IQ-TREE's "SH-aLRT/UFBoot", or a BEAST or MrBayes annotation.
@@ -102,6 +102,9 @@ def _parse(text: str, source: str) -> dendropy.Tree:
     if not internal_nodes:
         raise InputError(f"{source}: not a Newick or NEXUS tree")
     nexus = text[:6].upper() == "#NEXUS"
+    # A comma follows each tip, and in NEXUS each translation too. Comments have their own.
+    if re.sub(r"\[[^][]*]", "", text).count(",") > MAX_TIPS * (1 + nexus):
+        raise InputError(f"{source}: more than the limit of {MAX_TIPS:,} tips")
     # DendroPy recurses once for each level of the tree.
     usual_limit = sys.getrecursionlimit()
     sys.setrecursionlimit(usual_limit + internal_nodes)

@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 
 from lake import InputError
 from lake.formats.fasta import read_reference
-from lake.formats.trees import MAX_INTERNAL_NODES, format_newick, parse_tree, read_tree_text
+from lake.formats.trees import (
+    MAX_INTERNAL_NODES,
+    MAX_TIPS,
+    format_newick,
+    parse_tree,
+    read_tree_text,
+)
 
 FASTA = b">one first\nACGT\nNRac\n>two\nGG\n"
 
@@ -70,6 +76,7 @@ def test_any_name_survives_being_written_and_read(names):
         ("(a:x,b);", "not a Newick"),
         ("#NEXUS [(x)] begin taxa; dimensions ntax=2; taxlabels a b", "cut short"),
         ("#NEXUS begin taxa; taxlabels a b; end; begin trees; tree t = (a,b); end;", "DIMENSIONS"),
+        ("(a" + ",a" * (MAX_TIPS + 1) + ");", "limit of 500,000 tips"),
         ("(" * (MAX_INTERNAL_NODES + 1), "limit"),
     ],
     ids=lambda value: value[:20],
