@@ -8,13 +8,8 @@ from hypothesis import strategies as st
 
 from lake import InputError
 from lake.formats.fasta import read_reference
-from lake.formats.trees import (
-    MAX_INTERNAL_NODES,
-    MAX_TIPS,
-    format_newick,
-    parse_tree,
-    read_tree_text,
-)
+from lake.formats.tree_syntax import MAX_INTERNAL_NODES, MAX_TIPS
+from lake.formats.trees import format_newick, parse_tree, read_tree_text
 
 FASTA = b">one first\nACGT\nNRac\n>two\nGG\n"
 
@@ -90,14 +85,18 @@ def ladder(names):
     return "(" * (len(names) - 1) + names[0] + "".join(f",{name}):1" for name in names[1:]) + ";"
 
 
-@pytest.mark.parametrize("nexus", [False, True])
-def test_a_ladder_of_20_000_tips_takes_linear_time(nexus):
+def star(names):
+    return f"({','.join(names)});"
+
+
+@pytest.mark.parametrize(("shape", "nexus"), [(ladder, False), (ladder, True), (star, False)])
+def test_a_tree_of_20_000_tips_takes_linear_time(shape, nexus):
     def seconds(size):
         names = [f"t{n}" for n in range(size)]
-        text = newick = ladder(names)
+        text = newick = shape(names)
         if nexus:
             table = ",".join(f"{n} {name}" for n, name in enumerate(names, 1))
-            numbered = ladder([str(n + 1) for n in range(size)])
+            numbered = shape([str(n + 1) for n in range(size)])
             text = f"#NEXUS\nbegin trees; translate {table}; tree t = {numbered} end;"
         start = time.process_time()
         assert format_newick(parse_tree(text, "test")) == newick
