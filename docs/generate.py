@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,12 @@ def _commands(command: Any, name: str) -> Iterator[str]:
         yield f"## {name.removeprefix('strainlake ')}\n\n```sh\n{usage}\n```"
         yield inspect.cleandoc(command.help)
         records = (parameter.get_help_record(context) for parameter in command.params)
-        if rows := [_row(f"`{spelt}`", meaning) for spelt, meaning in records if meaning]:
+        rows = [
+            _row(f"`{re.sub(r' <(int|str|list.*)>$', '', spelt)}`", meaning)
+            for spelt, meaning in records
+            if meaning not in ("", "[required]") or spelt.startswith("-")
+        ]
+        if rows:
             yield "\n".join(["| | Meaning |", "|---|---|", *rows])
     for verb, own in getattr(command, "commands", {}).items():
         yield from _commands(own, f"{name} {verb}")

@@ -12,7 +12,7 @@ add = typer.Typer(no_args_is_help=True, help="Record an input. The first one cre
 
 _LabelFile = Annotated[
     str | None,
-    Argument(metavar="[FILE]", help="A genome and its label on each line, as for PHLAME."),
+    Argument(metavar="FILE", help="A genome and its label on each line, as for PHLAME."),
 ]
 
 
@@ -22,7 +22,7 @@ def add_reference(
     name: Annotated[str, Argument(metavar="NAME")],
     assemblies: Annotated[
         list[str] | None,
-        Argument(metavar="[ISOLATE]...", help="Assemblies, or FASTQ or BAM files."),
+        Argument(metavar="ISOLATE", help="Assemblies, or FASTQ or BAM files."),
     ] = None,
     fasta: Annotated[
         str | None, Option(metavar="REF", help="The reference genome. Needed the first time.")
@@ -77,7 +77,7 @@ def add_samples(
     files: Annotated[
         list[str],
         Argument(
-            metavar="SHEET | FILE... | ACCESSION...",
+            metavar="SHEET | FILE | ACCESSION",
             help="Sheets; FASTQ, BAM, CRAM or SAM; or studies, samples and runs of ENA or SRA.",
         ),
     ],

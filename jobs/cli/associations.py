@@ -56,7 +56,7 @@ def export_duckdb(
     context: Context,
     output: Annotated[Path, Option("-o", "--output", metavar="FILE")],
     views: Annotated[
-        list[str] | None, Argument(metavar="[VIEW]...", help="Default: the results.")
+        list[str] | None, Argument(metavar="VIEW", help="Default: the results.")
     ] = None,
 ) -> None:
     """Views as the tables of a file that DuckDB opens by itself."""

@@ -122,7 +122,7 @@ def refresh(
 def sql(
     context: Context,
     query: Annotated[
-        str | None, Argument(metavar="[QUERY]", help="DuckDB SQL. Without it, a prompt opens.")
+        str | None, Argument(metavar="QUERY", help="DuckDB SQL. Without it, a prompt opens.")
     ] = None,
     file_format: Annotated[
         Format | None,
@@ -168,7 +168,7 @@ app.command()(compact)
 def remove(
     context: Context,
     kind: Annotated[str, Argument(metavar="KIND")],
-    names: Annotated[list[str], Argument(metavar="NAME...")],
+    names: Annotated[list[str], Argument(metavar="NAME")],
     reference: Reference = None,
     cohort: Annotated[
         str | None, Option(metavar="NAME", help="Whose samples, runs, sources or profiles.")
@@ -186,8 +186,8 @@ def remove(
 @app.command()
 def config(
     context: Context,
-    name: Annotated[str | None, Argument(metavar="[NAME]")] = None,
-    value: Annotated[str | None, Argument(metavar="[VALUE]")] = None,
+    name: Annotated[str | None, Argument(metavar="NAME")] = None,
+    value: Annotated[str | None, Argument(metavar="VALUE")] = None,
     reference: Annotated[
         str | None, Option(metavar="NAME", help="For this reference, and not the whole lake.")
     ] = None,

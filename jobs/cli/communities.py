@@ -19,7 +19,7 @@ _Table = Annotated[Path, Option("-o", "--output", metavar="FILE")]
 @add.command("profiles")
 def add_profiles(
     context: Context,
-    files: Annotated[list[str], Argument(metavar="FILE...", help="Tables, and any taxonomy.")],
+    files: Annotated[list[str], Argument(metavar="FILE", help="Tables, and any taxonomy.")],
     cohort: Annotated[str, Option(metavar="NAME", help="The study that the samples belong to.")],
     source: Annotated[
         str | None, Option(metavar="NAME", help="Such as 16S. Default: after the format.")
@@ -60,7 +60,7 @@ def add_centroids(
     context: Context,
     name: Annotated[str, Argument(metavar="NAME")],
     file: Annotated[
-        str | None, Argument(metavar="[FILE]", help="Without it, `valencia` is downloaded.")
+        str | None, Argument(metavar="FILE", help="Without it, `valencia` is downloaded.")
     ] = None,
     replace: Replace = False,
 ) -> None:

@@ -23,7 +23,7 @@ _Distances = Annotated[
 @add.command("genomes")
 def add_genomes(
     context: Context,
-    files: Annotated[list[str] | None, Argument(metavar="[SHEET | FILE]...")] = None,
+    files: Annotated[list[str] | None, Argument(metavar="SHEET | FILE")] = None,
     hmms: Annotated[
         str | None, Option(metavar="FILE", help="Profiles, such as Pfam-A.hmm.gz.")
     ] = None,

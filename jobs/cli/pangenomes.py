@@ -9,9 +9,7 @@ from lake.jobs.cli.options import Replace, open_lake
 from lake.jobs.cli.outputs import Image, plot
 from lake.jobs.outputs.files import save_figure
 
-_Members = Annotated[
-    list[str] | None, Argument(metavar="[PANGENOME]...", help="Or PANGENOME:CLADE.")
-]
+_Members = Annotated[list[str] | None, Argument(metavar="PANGENOME", help="Or PANGENOME:CLADE.")]
 
 
 @add.command("pangenome")

@@ -36,7 +36,6 @@ def add_metadata(
     store: Store, cohort: str, uri: str, identifier: str | None, subject: str | None
 ) -> None:
     check_name("cohort", cohort)
-    store.location.exists()  # Refuses a newer format.
     known = _subjects(before := store.snapshot(), cohort)
     for other in () if known else before.read(SAMPLES)["cohort"].unique().to_pylist():
         if other.lower() == cohort.lower():

@@ -46,7 +46,7 @@ def tree_figure(snapshot: Snapshot, reference: str | None, level: str) -> Figure
     members = members_by_clade(snapshot.records(schemas.CLADE_MEMBERS, reference=reference))
     if tree:
         found = common_ancestors(tree, members.values())
-        nodes = {clade: match[0] for clade, match in zip(members, found, strict=True) if match}
+        nodes = {clade: match.node for clade, match in zip(members, found, strict=True) if match}
         unit = _SNVS
     else:
         tree, nodes = _tree_of_clades(clades, members)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from lake.errors import InputError, first_few
 from lake.formats.archive_runs import field_of, merge_attributes
@@ -30,11 +31,9 @@ def read_metadata(
 
     `measured` says that the cohort has reads or profiles, to which each row must belong.
     """
-    text, names = (
-        sheet_text(uri),
-        _IDENTIFIERS if identifier is None else (plain_heading(identifier),),
-    )
-    if not (headings := headings_of(text, {"sample_id": names}, [["sample_id"]])):
+    names = _IDENTIFIERS if identifier is None else (plain_heading(identifier),)
+    find_header = partial(headings_of, roles={"sample_id": names}, required=[["sample_id"]])
+    if not (headings := find_header(text := sheet_text(uri, find_header))):
         first = next((line.strip() for line in text.splitlines() if line.strip()), "")
         wanted = "such as sample_id; name it with --id" if identifier is None else repr(identifier)
         raise InputError(f"{uri}: has no column {wanted}. It starts {first[:100]!r}")

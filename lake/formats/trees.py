@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-import sys
 
 import dendropy
 import numpy as np
 
 from lake.errors import InputError, first_few, repeats
 from lake.formats import sources
+from lake.formats.tree_syntax import parse_nodes
 from lake.kernels.phylogeny import Tree
 
 MAX_BYTES = 100 * 10**6
-MAX_INTERNAL_NODES = 200_000
 
 _NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
 # The last of IQ-TREE's "SH-aLRT/UFBoot", or a BEAST or MrBayes annotation.
@@ -33,7 +32,7 @@ def parse_tree(text: str, source: str) -> Tree:
     >>> tree.tip_names, tree.support[1], tree.rooted
     (['a_1', 'b c', 'd', 'e'], np.float64(0.95), False)
     """
-    parsed = _parse(text.strip(), source)
+    parsed = parse_nodes(text.strip(), source)
     nodes = list(parsed.preorder_node_iter())
     place = {id(node): index for index, node in enumerate(nodes)}
     names = tuple(_name(node) if node.is_leaf() else "" for node in nodes)
@@ -55,37 +54,6 @@ def parse_tree(text: str, source: str) -> Tree:
         names,
         rooted=two_sided if parsed.is_rooted is None else parsed.is_rooted,
     )
-
-
-def _parse(text: str, source: str) -> dendropy.Tree:
-    internal_nodes = text.count("(")
-    if internal_nodes > MAX_INTERNAL_NODES:
-        raise InputError(f"{source}: more than the limit of {MAX_INTERNAL_NODES:,} internal nodes")
-    if not internal_nodes:
-        raise InputError(f"{source}: not a Newick or NEXUS tree")
-    nexus = text[:6].upper() == "#NEXUS"
-    # DendroPy recurses once for each level of the tree.
-    usual_limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(usual_limit + internal_nodes)
-    try:
-        trees = dendropy.TreeList.get(
-            data=text if text.endswith(";") else text + ";",
-            schema="nexus" if nexus else "newick",
-            taxon_namespace=dendropy.TaxonNamespace(is_case_sensitive=True),
-            case_sensitive_taxon_labels=True,
-            preserve_underscores=True,
-            extract_comment_metadata=False,
-            # Only NEXUS needs taxa, to translate numbers. Plain labels are faster.
-            suppress_leaf_node_taxa=not nexus,
-        )
-    except (dendropy.utility.error.DataParseError, ValueError) as error:
-        cause = getattr(error, "message", str(error)).splitlines()[0]
-        raise InputError(f"{source}: not a Newick or NEXUS tree: {cause}") from error
-    finally:
-        sys.setrecursionlimit(usual_limit)
-    if len(trees) != 1:
-        raise InputError(f"{source}: has {len(trees)} trees; give a file with one")
-    return trees[0]
 
 
 def _name(node: dendropy.Node) -> str:
