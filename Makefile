@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),$(CURDIR)/.tools/uv/bin/uv)
 RUN := "$(UV)" run --frozen
 export PATH := $(PATH):$(CURDIR)/.tools/minio/bin
 
-.PHONY: install demo test lint docs benchmark
+.PHONY: install demo test lint wheel docs benchmark
 
 install:
 	@test -x "$(UV)" \
@@ -16,6 +16,7 @@ install:
 
 demo: install
 	$(RUN) strainlake demo
+	$(RUN) strainlake --lake strainlake-demo report -o report.html
 
 test: install
 	$(RUN) pytest --numprocesses 2 --dist loadfile
@@ -24,6 +25,9 @@ lint: install
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy lake benchmarks deploy docs
+
+wheel: install
+	UV="$(UV)" .ci/try-wheel
 
 docs: install
 	$(RUN) python -m docs.generate

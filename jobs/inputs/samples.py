@@ -14,7 +14,8 @@ from pathlib import Path
 from lake.errors import InputError, first_few, repeats
 from lake.formats import ena, sources
 from lake.formats.listings import Listing, is_accession, read_listing
-from lake.formats.sample_sheets import Sample, from_file_names, holds_reads, refuse_repeats
+from lake.formats.read_file_names import from_file_names, holds_reads
+from lake.formats.sample_sheets import Sample, refuse_repeats
 from lake.jobs.inputs.intake import Intake
 from lake.jobs.inputs.names import check_name
 from lake.jobs.inputs.read_files import for_each_file

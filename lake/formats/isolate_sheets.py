@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from lake.errors import InputError
 from lake.formats import alignments, fasta, sources
 from lake.formats.cell_types import is_missing
-from lake.formats.sample_sheets import READ_ROLES, Run, from_file_names, holds_reads, runs_in_row
+from lake.formats.read_file_names import from_file_names, holds_reads
+from lake.formats.sample_sheets import READ_ROLES, Run, runs_in_row
 from lake.formats.sheets import Row, read_sheet
 
 GENOME_HEADINGS = (

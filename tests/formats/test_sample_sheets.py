@@ -6,7 +6,8 @@ from lake import InputError
 from lake.formats import sheets
 from lake.formats.cell_types import type_column
 from lake.formats.listings import read_listing
-from lake.formats.sample_sheets import from_file_names, refuse_repeats
+from lake.formats.read_file_names import from_file_names
+from lake.formats.sample_sheets import refuse_repeats
 
 CLEAN = "sample_id,fastq_1,fastq_2,site\n001,a_1.fq,a_2.fq,gut\nS 2,b.fq,,médian\n"
 

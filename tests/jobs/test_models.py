@@ -22,7 +22,7 @@ from lake.kernels.regression import regress
 from lake.store.connection import catalogue
 from lake.store.location import Location
 from lake.store.snapshots import Store
-from tests.cookbook import recipes
+from tests.manual import recipes
 from tests.pangenomes import records
 from tests.small_species import rows
 
