@@ -15,7 +15,7 @@ from lake.jobs.api import Lake
 from lake.kernels.sequences import Reals
 from lake.store.commits import Change, commit
 from lake.store.location import Location
-from lake.store.schemas import CLADE_CALLS, COVERAGE, LEVELS, REFERENCE_GENOMES
+from lake.store.schemas import CLADE_CALLS, CLADES, COVERAGE, LEVELS, REFERENCE_GENOMES
 from lake.store.snapshots import Store
 from lake.store.tables import Table
 
@@ -43,6 +43,7 @@ def lake_of_calls(
         "abundance": abundances.ravel(),
     }
     calls |= {
+        "status": np.where(calls["abundance"], "present", "absent"),
         "divergence": calls["abundance"],
         "divergence_high": np.where(calls["abundance"], 0, 1.0),
     }
@@ -51,7 +52,8 @@ def lake_of_calls(
         _change(
             LEVELS, pa.table({"clade": names, "label": names}), {"level": ["default"] * clades}
         ),
-        _change(COVERAGE, keys, {"depth": depths}),
+        _change(CLADES, pa.table({"clade": names}), {}),
+        _change(COVERAGE, keys, {"depth": depths, "breadth": -np.expm1(-depths)}),
         _change(CLADE_CALLS, each, calls),
     ]
     commit(Store(Location.parse(opened.uri)), "made up", lambda _: changes)

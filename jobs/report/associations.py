@@ -13,7 +13,21 @@ from lake.formats.sheets import plain_heading
 from lake.jobs.report.panels import Panel, Rows, Scope, literal
 from lake.plots.overviews import draw_significance
 
-_MOST_VARIABLES, _MOST_GROUPS, _MOST_SHOWN = 8, 12, 15
+_MOST_VARIABLES, _MOST_GROUPS, _MOST_SHOWN, _MOST_OF_EACH = 8, 12, 15, 6
+# Filled a test at a time, since one query would hold them all in memory at once.
+_TABLE = """\
+create table tests (kind text, source text, feature text, variable text, level text,
+    n_subjects bigint, effect double, p_value double);"""
+_RANKING = f"""\
+with scaled as (
+    select *, p_value * count(*) over () / count(*) over (order by p_value) as scaled
+    from tests where p_value is not null
+)
+select * exclude (scaled), min(scaled) over (order by p_value desc) as q_value from scaled
+qualify row_number() over (
+    partition by kind order by p_value, source, feature, variable
+) <= {_MOST_OF_EACH}
+order by p_value, kind, source, feature, variable"""
 _BOOKKEEPING = re.compile(
     r"(^|[\W_])(ids?|accession|alias|run|lane|subject|patient|participant|reads?|bases?|spots"
     r"|bytes|library|instrument)($|[\W_])"
@@ -22,37 +36,32 @@ _BOOKKEEPING = re.compile(
 
 def associations(scope: Scope) -> Iterator[Panel]:
     tests, untested = _tests(scope)
-    kinds = scope.names(f"select distinct measure from measured_samples {scope.where()} order by 1")
-    if tests and kinds:
-        among = ", among := 'chosen'" * (scope.cohort is not None)
-        calls = "\n                union all by name ".join(
-            f"select '{kind}' as kind, {literal(name)} as variable, * "
-            f"from {test}('{kind}', {literal(name)}{among})"
-            for name, test in tests.items()
-            for kind in kinds
-        )
-        chosen = f"chosen as (select cohort, sample_id from samples {scope.where()})," * bool(among)
+    pairs = scope.run(
+        f"""
+        select distinct measure, name
+        from (select cohort, sample_id, measure from measured_samples {scope.where()})
+        join metadata using (cohort, sample_id) where value is not null order by all
+        """
+    ).fetchall()
+    among = ", among := 'chosen'" * (scope.cohort is not None)
+    inserts = [
+        f"insert into tests select '{kind}', source, feature, {literal(name)}, "
+        f"{'level' if tests[name] == 'rank_test' else 'null'}, n_subjects, effect, p_value\n"
+        f"    from {tests[name]}('{kind}', {literal(name)}{among}) where cohort is null;"
+        for kind, name in pairs
+        if name in tests
+    ]
+    if inserts:
+        chosen = f"create view chosen as select cohort, sample_id from samples {scope.where()};"
         yield Panel(
             "Top associations",
-            "Each subject counts once, and is compared only within its cohort. The effect is a "
-            "correlation: with a number, or with being of the level named. With more groups it "
-            "is a share of variance. q is corrected for all of these tests together. "
-            f"Tested: {', '.join(tests)}."
+            f"The {_MOST_OF_EACH} least p-values of each kind. Each subject counts once, and is "
+            "compared only within its cohort. The effect is a correlation: with a number, or with "
+            "being of the level named. With more groups it is a share of variance. q is corrected "
+            f"for all of the tests together. Tested: {', '.join(tests)}."
             + f" Not tested: {first_few(untested, 20)}; --variable chooses."
             * bool(untested),
-            f"""
-            with {chosen}
-            tests as (
-                {calls}
-            ),
-            scaled as (
-                select *, p_value * count(*) over () / count(*) over (order by p_value) as scaled
-                from tests where cohort is null and p_value is not null
-            )
-            select kind, source, feature, variable, {"level, " * ("rank_test" in tests.values())}
-                n_subjects, effect, p_value, min(scaled) over (order by p_value desc) as q_value
-            from scaled order by p_value, kind, source, feature, variable limit {_MOST_SHOWN}
-            """,
+            "\n".join([chosen * bool(among), _TABLE, *inserts, _RANKING]),
             _draw,
         )
     if scope.cohort is None:

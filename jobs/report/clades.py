@@ -48,7 +48,7 @@ def clades(scope: Scope) -> Iterator[Panel]:
         of_level = scope.where(reference=reference, level="default")
         yield Panel(
             f"Composition of {reference}",
-            "A bar is a sample, divided among the main clades. Unclassified is what none of them "
+            "Each sample is divided among the main clades. Unclassified is what none of them "
             "accounts for, such as novel strains. Samples with too few reads are left out.",
             f"""
             select cohort, sample_id, label, clade, abundance from clade_composition

@@ -24,8 +24,7 @@ _HUES = (
     "#aa4499",
     "#999933",
 )
-GREY, INK = "#dddddd", "#333333"
-_UNLABELLED = "#999999"
+GREY, DARK_GREY, INK = "#dddddd", "#999999", "#333333"
 _LONGEST_LABEL, _MOST_IN_LEGEND, _MOST_GROUPS = 40, 40, 18
 MANY_POINTS = 2000
 """More are stored as pixels in an SVG or PDF file, which would be slow to open."""
@@ -67,11 +66,9 @@ def group_colours(figure: Figure, groups: Iterable[str | None]) -> list[str]:
     """The largest groups get a colour and a place in the legend."""
     sizes = Counter(filter(None, groups := list(groups)))
     palette = colours(sorted(name for name, _ in sizes.most_common(_MOST_GROUPS)))
-    rest = (
-        {f"{len(sizes) - len(palette):,} others": _UNLABELLED} if len(sizes) > len(palette) else {}
-    )
+    rest = {f"{len(sizes) - len(palette):,} others": DARK_GREY} if len(sizes) > len(palette) else {}
     add_legend(figure, palette | rest)
-    return [palette.get(name or "", _UNLABELLED) for name in groups]
+    return [palette.get(name or "", DARK_GREY) for name in groups]
 
 
 def open_frame(axes: Axes, *also: str) -> None:

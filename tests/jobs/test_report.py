@@ -97,6 +97,7 @@ def test_five_thousand_samples_make_a_small_page(tmp_path):
     opened.report(tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
     assert (tmp_path / "r.html").stat().st_size < 2 * 10**6
+    assert "14 rarer clades" in page.labels("composition-of-sp")
     assert max(map(len, page.tables.values())) == 26
     assert max(len(page.labels(panel)) for panel in page.figures) < 80
     assert page.tables["top-associations"][1][2:4] == ["c7", "sick"]
