@@ -16,7 +16,7 @@ WHERE x IS NOT NULL AND measure = CASE
     WHEN wanted IN ('clade', 'divergence') THEN 'clade'
     WHEN wanted IN ('cst', 'sub_cst') THEN 'cst'
     WHEN wanted = 'taxon' THEN 'taxon'
-    ELSE error(wanted || ' is no kind; they are clade, taxon, cst, sub_cst and divergence')
+    ELSE error('unknown kind ' || wanted || '; use clade, taxon, cst, sub_cst or divergence')
 END
 WINDOW own AS (PARTITION BY source, cohort, subject, if(subject IS NULL, sample_id, NULL))
 QUALIFY row_number() OVER (own ORDER BY depth DESC NULLS LAST, sample_id) = 1;
@@ -57,7 +57,8 @@ WITH tallied_samples AS MATERIALIZED (
 ),
 tallied_groups AS (
     SELECT spelt, min(x::VARCHAR) AS level, row_number() OVER (
-        ORDER BY spelt IS DISTINCT FROM lower(baseline::VARCHAR), min(x)
+        ORDER BY spelt IS DISTINCT FROM lower(baseline::VARCHAR),
+            spelt NOT IN ('control', 'healthy', 'normal', 'placebo'), min(x)
     ) AS place, typeof(min(x)) IN ('BIGINT', 'INTEGER', 'DOUBLE') AS is_number
     FROM tallied_samples GROUP BY spelt
 ),

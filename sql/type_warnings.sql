@@ -10,7 +10,8 @@ WITH cohorts AS (
     SELECT centroids, sub_cst, arg_max(taxon, abundance) AS taxon
     FROM centroids GROUP BY ALL HAVING max(abundance) >= 0.3
 ), scores AS (
-    SELECT cohort, source, centroids, count(*) AS samples, median(score) AS typical
+    SELECT cohort, source, centroids, count(*) AS samples, median(score) AS typical,
+        count(*) FILTER (score < 0.2) AS unlike
     FROM stored_community_types SEMI JOIN cohorts USING (cohort, source, centroids) GROUP BY ALL
 )
 SELECT cohort, source, centroids, printf(
@@ -18,6 +19,11 @@ SELECT cohort, source, centroids, printf(
     || 'another body site, `train` makes centroids for it', typical
 ) AS warning
 FROM scores WHERE typical < 0.2
+UNION ALL
+SELECT cohort, source, centroids, printf(
+    '%d of its %d samples hardly resemble their centroid, with a score under 0.2', unlike, samples
+)
+FROM scores WHERE typical >= 0.2 AND unlike >= 0.1 * samples
 UNION ALL
 SELECT cohort, source, centroids, printf(
     '%.0f%% of the reads are %s of no species, so species are unresolved and the types that they '

@@ -29,6 +29,7 @@ def test_the_readme_runs(species, archive, tmp_path):
     files = {f"_{n}": path.read_bytes() for n, path in enumerate(mates, 1)}
     archive.publish("SRR1", "SAMN1", files, study="PRJNA46333")
     (tmp_path / "sheet.csv").write_text(*blocks("README.md", "csv"))
+    (tmp_path / "clinical.csv").write_text("subject,age\nP01,30\nP02,40\n")
     write_profiles(tmp_path / "taxa.csv", {f"S{n}": {"alpha": 1} for n in range(1, 9)}, 0)
     write_rtab(tmp_path / "genes.Rtab", genomes, np.random.default_rng(0).random((50, 10)) < 0.5)
     write_domains(tmp_path, genomes, LENGTH, "c")

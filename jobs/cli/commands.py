@@ -143,7 +143,11 @@ def sql(
     if listing:
         print(display.table(catalogue()))
     elif query is not None:
-        results.write_result(open_lake(context).sql(query, as_of=as_of), file_format, output)
+        opened = open_lake(context)
+        if results.write_result(opened.sql(query, as_of=as_of), file_format, output):
+            newest = "select arg_max(operation, snapshot) like 'add %' from snapshots"
+            if opened.sql(newest, as_of=as_of).fetchall() == [(True,)]:
+                logger.info("No rows. What was added last has no results until `refresh`.")
     elif output:
         raise lake.InputError("give the query whose result goes to --output")
     else:

@@ -44,7 +44,7 @@ def report(
         figures=figures,
         figure_format=figure_format,
     )
-    logger.info("Wrote %s.", output)
+    logger.info("Wrote %s%s.", output, f", and its figures in {figures}" if figures else "")
 
 
 @plot.command("tree")

@@ -33,8 +33,11 @@ _NUMBERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "DECIMAL", "F
 
 def write_result(
     relation: duckdb.DuckDBPyRelation, file_format: str | None, target: Path | None
-) -> None:
-    """Write to `target`, which is replaced only by a whole result, or to standard output."""
+) -> bool:
+    """Write to `target`, which is replaced only by a whole result, or to standard output.
+
+    Returns whether it was a table for people, and had no rows.
+    """
     file_format = file_format or _format_of(target)
     gzipped = target is not None and target.suffix == ".gz"
     if gzipped and file_format in ("table", "parquet"):
@@ -50,6 +53,7 @@ def write_result(
         except KeyboardInterrupt:
             shutil.rmtree(scratch.parent, ignore_errors=True)
             os._exit(130)
+        return file_format == "table" and scratch.read_bytes().count(b"\n") == 1
 
 
 @contextmanager

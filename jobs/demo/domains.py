@@ -26,7 +26,7 @@ def write_domains(folder: Path, genomes: Sequence[str], length: int, expanded: s
         )
         if genome.startswith(expanded):
             own[:_EXPANDED] *= EXPANSION
-        counts += ([genome, f"family_{family}", own[family]] for family in np.flatnonzero(own))
+        counts += ([genome, f"PF{family + 1:05}", own[family]] for family in np.flatnonzero(own))
     lengths: list[Sequence[object]] = [
         ["genome", "genome_length"],
         *([genome, length] for genome in genomes),

@@ -7,6 +7,8 @@ import shlex
 import tempfile
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ _SAMPLES_SHOWN = 5
 _ALL_METHODS = """\
 with trait as (
     select feature as clade, effect as odds_ratio, q_value
-    from prevalence_test('clade', 'condition', baseline := 'control') where cohort is null
+    from prevalence_test('clade', 'condition') where cohort is null
 ), community as (
     select clade, mode(sub_cst order by sub_cst) as commonest_type
     from clade_calls join community_types using (cohort, sample_id)
@@ -49,9 +51,12 @@ def run_demo(lake: Lake) -> None:
     with tempfile.TemporaryDirectory(prefix="strainlake-") as name:
         logger.info("Simulating a species and two cohorts.")
         inputs = study.write_study(folder := Path(name))
-        types = _add_samples(lake, inputs, folder)
-        trained = lake.train(REFERENCE, cohort=study.COHORTS[0], source="16S", replace=True)
-        _add_genomes(lake, inputs, folder)
+        with _quietly():  # Or each `add` would advise what comes next.
+            types = _add_samples(lake, inputs, folder)
+            trained = lake.train(
+                REFERENCE, cohort=study.COHORTS[0], source="16S", clusters=3, replace=True
+            )
+            _add_genomes(lake, inputs, folder)
         logger.info("Refreshing. The first run also compiles the kernels.")
         if lake.refresh().failed:
             raise LakeError("the demo's refresh had failures")
@@ -72,6 +77,15 @@ def run_demo(lake: Lake) -> None:
         f"{clade_of[study.EXPANDED]}) have {domains.EXPANSION} times the others' copies.\n"
     )
     print(f"{textwrap.indent(_ALL_METHODS, '  ')}\n\n{table(lake.sql(_ALL_METHODS).to_dicts())}")
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _add_samples(lake: Lake, inputs: study.Study, folder: Path) -> dict[str, dict[str, str]]:
@@ -129,7 +143,10 @@ def _show_turnover(lake: Lake, clade_of: dict[str, str]) -> None:
     rates = lake.sql("select clade, rate, rate_low, rate_high from gain_loss").to_dicts()
     found = {row["clade"]: row for row in rates}
     truth = dict.fromkeys(study.LINEAGES, pangenome.RATE) | {study.PLANTED: pangenome.FAST_RATE}
-    print("\nGenes gained or lost for each SNV, with 95% intervals:\n")
+    print(
+        "\nGenes gained or lost for each SNV. With only "
+        f"{study.ISOLATES_PER_LINEAGE} genomes a lineage, the 95% intervals are rough:\n"
+    )
     print(table([{"lineage": n, "truth": rate} | found[clade_of[n]] for n, rate in truth.items()]))
 
 

@@ -13,7 +13,7 @@ from lake.formats.alignments import header_of
 from lake.formats.classifiers import parse_classifier, read_classifier_bytes
 from lake.formats.fasta import ENDINGS, Contigs, format_fasta, read_reference
 from lake.formats.isolate_sheets import genome_name, read_isolates
-from lake.formats.sources import split_name
+from lake.formats.sources import file_name, split_name
 from lake.formats.trees import format_newick, parse_tree, read_tree_text
 from lake.jobs.inputs.groups import (
     check_joining,
@@ -131,6 +131,8 @@ def add_reference(store: Store, request: Request) -> None:
     isolates.copy_to(location)
     snapshot = commit(store, "add reference", build)
     record = reference_record(snapshot, name)
+    if request.fasta:  # A pattern after --fasta would make its first match the reference.
+        logger.info("The reference genome is %s.", file_name(request.fasta))
     _report(snapshot, record)
     if record["reference_group"] != next((r["reference_group"] for r in before), None):
         report_pileups_to_redo(snapshot, [name, *relatives_of(snapshot, record)])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import difflib
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import pyarrow.compute as pc
 
 from lake.errors import InputError, first_few
 from lake.formats.cell_types import type_column
@@ -37,10 +39,9 @@ def add_metadata(
 ) -> None:
     check_name("cohort", cohort)
     known = _subjects(before := store.snapshot(), cohort)
-    for other in () if known else before.read(SAMPLES)["cohort"].unique().to_pylist():
-        if other.lower() == cohort.lower():
-            raise InputError(f"the lake has no cohort {cohort!r}; is it {other!r}?")
     given = read_metadata(uri, identifier, subject, known, _is_measured(before, cohort))
+    if not known:
+        _check_new_cohort(before, cohort, given)
     given = _for_each_sample(given, known)
     prepare = Derived(lambda snapshot: _Update(snapshot, cohort, given, subject is not None))
     done = prepare(before)  # Any refusal comes before any writing.
@@ -52,6 +53,22 @@ def add_metadata(
         logger.warning(
             "Sheets give %s different types, so `samples` has text there.", first_few(clashes)
         )
+
+
+def _check_new_cohort(snapshot: Snapshot, cohort: str, given: Sequence[Sample]) -> None:
+    """Its name may be a slip. But two studies can also name their samples alike."""
+    samples = snapshot.read(SAMPLES)
+    for other in samples["cohort"].unique().to_pylist():
+        if other.lower() == cohort.lower():
+            raise InputError(f"the lake has no cohort {cohort!r}; is it {other!r}?")
+    named = samples.filter(pc.field("sample_id").isin([row.sample_id for row in given]))
+    for other, count in Counter(named["cohort"].to_pylist()).most_common(1):
+        if 2 * count > len(given):
+            logger.warning(
+                "Cohort %r is new, and %d of its samples have the names of samples in %r. If they "
+                "are those, `remove cohort` it and add the sheet there.",
+                *(cohort, count, other),
+            )
 
 
 def _subjects(snapshot: Snapshot, cohort: str) -> Subjects:

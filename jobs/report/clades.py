@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
-from lake.jobs.report.panels import MOST_OF_A_KIND, Panel, Rows, Scope, grid
+from lake.jobs.report.panels import MOST_OF_A_KIND, Panel, Rows, Scope, grid, literal
 from lake.plots.composition import draw_composition
 from lake.plots.overviews import draw_coverage, draw_divergences
 
@@ -15,17 +15,17 @@ from lake.plots.overviews import draw_coverage, draw_divergences
 def coverage(scope: Scope) -> Iterator[Panel]:
     yield Panel(
         "Depth of each reference",
-        "Tests of association take the samples that are deep enough: the setting "
-        f"features.min_depth. Up to {MOST_OF_A_KIND} references get figures, the deepest first.",
+        "Tests of association take only the samples that are deep enough. Up to "
+        f"{MOST_OF_A_KIND} references get figures, the deepest first.",
         f"""
         select reference, count(*) as samples,
-            count(*) filter (depth >= setting_for('features.min_depth', c.reference, 3))
-                as deep_enough,
+            depth_needed, count(*) filter (depth >= depth_needed) as deep_enough,
             median(depth) as median_depth, max(depth) as greatest_depth,
             sum(reads_kept) / nullif(sum(reads_total), 0) as share_of_reads
-        from coverage c
+        from (select *, setting_for('features.min_depth', c.reference, 3) as depth_needed
+            from coverage c)
         {scope.where()}
-        group by reference order by sum(depth) desc, reference
+        group by reference, depth_needed order by sum(depth) desc, reference
         """,
     )
     for reference in _references(scope):
@@ -45,14 +45,13 @@ def coverage(scope: Scope) -> Iterator[Panel]:
 
 def clades(scope: Scope) -> Iterator[Panel]:
     for reference in _references(scope):
-        of_level = scope.where(reference=reference, level="default")
         yield Panel(
             f"Composition of {reference}",
             "Each sample is divided among the main clades. Unclassified is what none of them "
             "accounts for, such as novel strains. Samples with too few reads are left out.",
             f"""
             select cohort, sample_id, label, clade, abundance from clade_composition
-            {of_level} and abundance is not null
+            {scope.where(reference=reference, level="default")} and abundance is not null
             order by label, cohort, sample_id
             """,
             _draw_composition,
@@ -60,13 +59,22 @@ def clades(scope: Scope) -> Iterator[Panel]:
         )
         yield Panel(
             f"Main clades of {reference}",
-            "In the samples that are deep enough, with each counting once.",
+            "Prevalence and abundance are in the samples that are deep enough.",
             f"""
-            select label, count(*) as samples, avg(is_prevalent(value)::int) as prevalence,
-                avg(value) as mean_abundance
-            from features join levels on kind = 'clade' and source = reference and feature = clade
-            {of_level}
-            group by label order by prevalence desc, label
+            select label, isolates, such_as, samples, prevalence, mean_abundance
+            from levels
+            left join (
+                select reference, clade, count(*) as isolates,
+                    array_to_string(min(genome, 3), ', ') as such_as
+                from clade_members group by all
+            ) using (reference, clade)
+            left join (
+                select source as reference, feature as clade, count(*) as samples,
+                    avg(is_prevalent(value)::int) as prevalence, avg(value) as mean_abundance
+                from features {scope.where(kind="clade")} group by all
+            ) using (reference, clade)
+            where reference = {literal(reference)} and level = 'default'
+            order by prevalence desc, label
             """,
         )
         yield Panel(
@@ -83,12 +91,20 @@ def clades(scope: Scope) -> Iterator[Panel]:
         )
     yield Panel(
         "Likely uncultured clades",
-        "Novel relatives that three subjects or more have at one divergence. The view "
-        "culture_candidates has the samples to grow them from.",
+        "Novel relatives that three subjects or more have at one divergence.",
         f"""
         select reference, label as relative_of, divergence, subjects, cohorts, mean_abundance
         from novel_clades where {scope.pooled}
         order by subjects desc, reference, label, divergence
+        """,
+    )
+    yield Panel(
+        "Samples with a novel strain",
+        "Those that have most of one are the best to culture it from.",
+        f"""
+        select cohort, sample_id, reference, label as relative_of, novel_abundance, divergence
+        from culture_candidates {scope.where()}
+        order by novel_abundance desc, cohort, sample_id, reference, label limit 10
         """,
     )
 

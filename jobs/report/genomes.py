@@ -70,8 +70,8 @@ def domains(scope: Scope) -> Iterator[Panel]:
         yield Panel(
             f"Distances by {library}",
             "Ward's dendrogram of the genomes' mu, sigma and density of domains, coloured by "
-            f"{lineage.replace('label', 'main clade')}. Of over {_MOST_CLUSTERED:,} genomes, it "
-            "has a random choice.",
+            f"{lineage.replace('label', 'main clade')}. At most {_MOST_CLUSTERED:,} genomes are "
+            "drawn, chosen at random.",
             f"""
             select genome, {lineage} as lineage, mu, sigma, density
             from domain_points left join (

@@ -31,8 +31,8 @@ _MOST_ROWS = 25
 _SECTIONS: list[tuple[str, Callable[[Scope], Iterator[Panel]], str]] = [
     ("Contents", contents.contents, "The lake is empty."),
     ("What failed", contents.problems, "Nothing has failed, or been left out."),
-    ("Coverage", clades.coverage, "No pileups. They need `add reference` and `add samples`."),
-    ("Clades", clades.clades, "No clade calls. They need a reference with isolates, and samples."),
+    ("Coverage", clades.coverage, "No pileups. They need samples with reads, and a reference."),
+    ("Clades", clades.clades, "No clade calls. They need pileups on a reference with clades."),
     (
         "Community types",
         communities.community_types,
@@ -72,7 +72,7 @@ def write_report(
         raise InputError(f"figures are {', '.join(FIGURE_FORMATS)}, not {figure_format!r}")
     if figures and figures.exists() and not figures.is_dir():
         raise InputError(f"{figures}: is not a folder")
-    rows_of(snapshot, "stored_samples", cohort=cohort)  # Refuses an unknown cohort.
+    rows_of(snapshot, "samples", cohort=cohort)  # Refuses an unknown cohort.
     with replacing(target) as scratch:
         scope, names = Scope(Session(snapshot), cohort, variables), set[str]()
         sections = [

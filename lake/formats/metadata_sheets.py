@@ -16,6 +16,7 @@ from lake.formats.sheets import Row, headings_of, parse_sheet, plain_heading, sh
 _IDENTIFIERS = (
     *ROLES["sample_id"],
     "samplenumber",
+    "seqid",
     "sampleaccession",
     "biosample",
     "runaccession",

@@ -22,7 +22,7 @@ Run = dict[str, str]
 READ_ROLES = {
     "fastq_1": ("fastq1", "fq1", "read1", "reads1", "r1", "fastq"),
     "fastq_2": ("fastq2", "fq2", "read2", "reads2", "r2"),
-    "bam": ("bam", "cram", "sam"),
+    "bam": ("bam", "cram", "sam", "bamfile", "bampath"),
 }
 ROLES = {"sample_id": ("sampleid", "sample", "samplename", "id"), **READ_ROLES}
 REQUIRED = (["sample_id"], ["fastq_1", "bam"])

@@ -197,6 +197,7 @@ def _find_header(
 ) -> tuple[str, int, list[str]]:
     lines = list(itertools.islice(io.StringIO(text, newline=""), _LINES_ABOVE_HEADER))
     declared = declared_separator(lines[0]) if lines else ""
+    lacking, nearest = list(required), ""
     # Spaces come last, or a title such as "Sample list with BAM paths" would be a header.
     for separators in [declared] if declared else [SEPARATORS[:-1], SEPARATORS[-1]]:
         for number, line in enumerate(lines, 1):
@@ -204,17 +205,21 @@ def _find_header(
             for separator in separators:
                 headings = [cell.strip() for cell in split_line(line.rstrip("\n"), separator)]
                 places = _places(headings, roles)
-                if all(any(role in places for role in group) for group in required):
+                missing = [group for group in required if places.keys().isdisjoint(group)]
+                if not missing:
                     readings[separator] = headings
+                elif len(missing) < len(lacking) and separator != " ":
+                    lacking, nearest = missing, f"line {number} has {first_few(headings, 12)}"
             if readings:
                 # A tab is in no heading. One heading alone is taken to be of a CSV file.
                 best = max(
                     readings, key=lambda s: (s == "\t" and s in line, len(readings[s]), s == ",")
                 )
                 return best, number, readings[best]
-    wanted = " and ".join(" or ".join(group) for group in required)
+    wanted = " and ".join(" or ".join(group) for group in lacking)
     first = next((line.strip() for line in lines if line.strip()), "")
-    raise InputError(f"{uri}: no header line has the columns {wanted}; it starts {first[:80]!r}")
+    seen = nearest[:300] or f"it starts {first[:80]!r}"
+    raise InputError(f"{uri}: no header line has the columns {wanted}; {seen}")
 
 
 def _places(headings: Sequence[str], roles: Mapping[str, Sequence[str]]) -> dict[str, int]:

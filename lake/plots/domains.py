@@ -13,7 +13,7 @@ from lake.kernels.sequences import Reals
 from lake.plots.style import GREY, colours, group_colours, new_figure, open_frame, plain
 from lake.plots.tree_layout import MOST_NAMED_TIPS, draw_branches, figure_height
 
-_HEIGHT = "From the root, in half of Ward's distance"
+_HEIGHT = "Distance from the root (Ward's height / 2)"
 
 
 def draw_preston(observed: Reals, expected: Mapping[str, Reals], title: str) -> Figure:

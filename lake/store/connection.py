@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import tempfile
 import uuid
@@ -52,7 +53,7 @@ class Session:
             )
             return relation if statements and statements[-1].type.name not in _SILENT else None
         except duckdb.CatalogException as error:
-            raise InputError(f"{explain(error)} `SHOW TABLES` lists the views.") from error
+            raise InputError(f"{explain(error)} `sql --list` shows the views.") from error
         except duckdb.Error as error:
             raise InputError(explain(error)) from error
 
@@ -94,7 +95,10 @@ def explain(error: duckdb.Error) -> str:
         return f"there is no column or key {missing[1]}; `DESCRIBE samples` lists the variables"
     if '"array_extract" must be a constant' in message:
         return "a macro takes its variable's name in quotes, as in rank_test('clade', 'age')"
-    return re.sub(r"\nDid you mean .*", "", message) if "Table with name" in message else message
+    if missing := re.search(r"Table (?:Function )?with name (\w+) does not exist!", message):
+        near = difflib.get_close_matches(missing[1].lower(), view_names(), 1, 0.75)
+        return message[: missing.end()] + "".join(f" Is it {name}?" for name in near)
+    return message
 
 
 def view_names() -> list[str]:

@@ -68,7 +68,7 @@ def test_several_runs_of_a_sample(tmp_path, content, runs, metadata):
     ("content", "message"),
     [
         ("", "no header line has the columns sample_id and fastq_1 or bam"),
-        ("sample_id,reads\ns,a.fq\n", "no header line"),
+        ("sample_id,reads\ns,a.fq\n", "columns fastq_1 or bam; line 1 has 'sample_id', 'reads'"),
         ("sample_id,bam\n", "no rows"),
         ("sample_id,bam\n,a.bam\n", "line 2 has no sample_id"),
         (

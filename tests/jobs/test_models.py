@@ -251,6 +251,8 @@ def test_later_sheets_keep_subjects_describe_them_and_mend_a_type(tmp_path, capl
     assert "1 row(s) match no sample, and are new samples: 'D'" in caplog.text
     with pytest.raises(InputError, match="is it 'c'"):
         opened.add_metadata("C", sheet)
+    opened.add_metadata("c2", sheet)
+    assert "2 of its samples have the names of samples in 'c'" in caplog.text
 
 
 def test_other_clients_read_the_lake(strainlake, tmp_path):

@@ -39,6 +39,7 @@ def test_users_text_stays_text_and_nothing_is_loaded(small, tmp_path):
     assert "secret.fastq" in page.tables["failures"][1][-1]
     assert {row[3] for row in page.tables["top-associations"][1:]} == {ODD}
     assert "Not tested: 'read_count'" in page.text
+    assert page.tables["main-clades-of-script-it-s-x-1"][1][1:3] == ["3", "a1, a2, a3"]
     assert "No rates." in page.text
     for panel, query in page.queries.items():
         assert len(rows(small, query)) >= max(len(page.tables[panel]) - 1, 1)

@@ -252,7 +252,7 @@ def test_mistakes_are_named_and_shallow_samples_are_missing(tmp_path):
     assert len(rows(opened, "from features")) == 3
     for query, cause in (
         ("correlation_test('clade', 'age')", "age has '30s', which is no number"),
-        ("rank_test('clades', 'age')", "clades is no kind"),
+        ("rank_test('clades', 'age')", "unknown kind clades"),
         ("rank_test('clade', 'ag.*')", r"ag\.\*"),
         ("rank_test('clade', 'age', baseline := 'x')", "no chosen sample has the baseline x"),
         ("feature_test('clade', 'taxon', 'x')", "has no taxon x"),

@@ -60,6 +60,12 @@ def test_adding_a_sheet_again_corrects_only_its_cells(opened, tmp_path):
     ]
 
 
+def test_an_empty_result_and_a_slip_get_a_hint(opened, strainlake):
+    assert "until `refresh`" in strainlake("--lake", opened.uri, "sql", "from clade_calls").stderr
+    with pytest.raises(lake.InputError, match=r"Is it clade_calls\?"):
+        opened.sql("from clade_call")
+
+
 def test_every_view_binds_alone_and_is_listed(opened):
     listed = {name for (name,) in rows(opened, "show tables")}
     macros = "show tables; select function_name from duckdb_functions() where not internal"
