@@ -137,6 +137,8 @@ class Cluster(ExitStack):
             "distributed.worker.memory.pause": False,
             # `dispatch` tries again by itself, and then knows which unit is to blame.
             "distributed.scheduler.allowed-failures": 0,
+            # Or a worker that is starting again, some seconds after a death, is closed for good.
+            "distributed.deploy.lost-worker-timeout": "1000d",
             # These sample each process for a dashboard, and there is none.
             "distributed.worker.profile.enabled": False,
             "distributed.admin.system-monitor.interval": "10s",

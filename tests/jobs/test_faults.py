@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import lake
 from lake.formats import connections
@@ -172,27 +172,14 @@ Counting.add_fastq = add_fastq
 """
 
 
-def test_a_worker_runs_out_of_memory_on_one_sample(opened, recovers):
+def test_a_worker_runs_out_of_memory_on_one_sample(opened, recovers, monkeypatch):
     import dask
 
-    settings = {
-        "distributed.worker.multiprocessing-method": "spawn",
-        "distributed.worker.memory.pause": False,
-        "distributed.scheduler.allowed-failures": 0,
-    }
-    with (
-        dask.config.set(settings),
-        LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            memory_limit="900MB",
-            preload=[GLUTTON],
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-    ):
-        result = opened.refresh(scheduler=cluster)
+    monkeypatch.setattr("lake.jobs.engine.cluster._OUTLAST_CTRL_C", GLUTTON)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 900_000_000)
+    # As if each restart took longer than Dask waits for one.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "100ms"}):
+        result = opened.refresh(workers=1, wait=30)
     assert result.failed == {("pileup", "sp/c/SAMN8"): "its worker died each time; out of memory?"}
     assert result.done["call"] == SAMPLES - 1
     recovers(opened)

@@ -258,9 +258,10 @@ def test_settings(species, strainlake, scheduler, tmp_path):
     assert pending() == set()
 
     process = strainlake("--lake", opened.uri, "config", "calls.min_probability")
+    meaning = "Probability that a status needs"
     assert [line.split()[1:] for line in process.stdout.splitlines()[1:]] == [
-        ["0.9", "0.6"],
-        ["sp", "0.6", "0.6"],
+        f"0.9 0.6 {meaning}".split(),
+        f"sp 0.6 0.6 {meaning}".split(),
     ]
     for name, value, message in [
         ("clades.min_genome", 1, r"is it clades\.min_genomes\?"),
