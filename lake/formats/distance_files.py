@@ -91,7 +91,7 @@ def _table(uri: str, lines: Iterator[Line], wanted: Collection[str]) -> tuple[li
     grid = Grid(uri, lines, advice="", is_row=is_pair)
     if is_square(grid.headings):
         naming = next((p for p, name in enumerate(grid.headings) if name not in wanted), 0)
-        naming = naming if grid.first.first_row()[naming] in wanted else 0
+        naming = naming if grid.first.first_row[naming] in wanted else 0
         places = [p for p, name in enumerate(grid.headings) if p != naming and name in wanted]
         names = [grid.headings[place] for place in places]
         rows = {

@@ -95,7 +95,7 @@ def read_domain_table(grid: Grid, default_genome: str) -> DomainCounts | None:
 def _countable(grid: Grid, but: int | None) -> list[int]:
     """The columns of numbers, less those whose headings say that they are something else."""
     places = (place for place in grid.numeric_columns() if place != but)
-    filled = (p for p in places if grid.first.first_row()[p] or any(grid.first.column(p)))
+    filled = (p for p in places if grid.first.first_row[p] or any(grid.first.column(p)))
     return [p for p in filled if not _NO_COUNTS.fullmatch(plain_heading(grid.headings[p]))]
 
 

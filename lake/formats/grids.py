@@ -6,6 +6,7 @@ import itertools
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,7 @@ class Block:
         cells = self._cells.take(np.arange(place, len(self._cells), len(self._grid.headings)))
         return [cell.strip() for cell in cells.to_pylist()]
 
+    @cached_property
     def first_row(self) -> list[str]:
         return [cell.strip() for cell in self._cells[: len(self._grid.headings)].to_pylist()]
 
@@ -125,7 +127,7 @@ class Grid(Table):
             present = [cell for cell in cells if not is_missing(cell) and cell != "-"]
             return 2 * sum(map(is_number, present)) < len(present)
 
-        cells = enumerate(self.first.first_row())
+        cells = enumerate(self.first.first_row)
         return [p for p, cell in cells if is_number(cell) or not is_text(self.first.column(p))]
 
     def check_names(self, place: int, what: str) -> None:
