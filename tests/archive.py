@@ -7,6 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from queue import SimpleQueue
 from urllib.parse import parse_qs, unquote, urlsplit
 
 _LEVELS = ("study_accession", "sample_accession", "run_accession")
@@ -35,7 +36,7 @@ class Archive:
 
     def calm(self):
         self.gate.set()
-        self.requests = []
+        self.requests, self.stalled = [], SimpleQueue()
         self.faults, self.gate = defaultdict(list), threading.Event()
 
     def close(self):
@@ -125,6 +126,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         sent = {"cut": len(content) // 3, "nothing": 0, "stall": len(content) // 2}.get(fault)
         self.send(status, content, headers, sent)
         if fault == "stall":
+            archive.stalled.put(self.client_address)
             archive.gate.wait(120)
             self.wfile.write(content[sent:])
 

@@ -163,6 +163,15 @@ def lake_uri(request, tmp_path):
     return f"{request.getfixturevalue('bucket')}/{uuid.uuid4().hex}"
 
 
+# An idle cluster would take a tenth of a core to watch itself.
+UNWATCHED = {
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "10s",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
+
+
 @pytest.fixture(scope="session")
 def scheduler(tmp_path_factory):
     """The address of a `dask scheduler` with two workers."""
@@ -173,11 +182,13 @@ def scheduler(tmp_path_factory):
     dask = [sys.executable, "-m", "dask"]
     loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:
-        stack.enter_context(service([*dask, "scheduler", *loopback, "--port", str(port)], folder))
+        listener = [*dask, "scheduler", *loopback, "--port", str(port)]
+        stack.enter_context(service(listener, folder, **UNWATCHED))
         for _ in range(2):
             worker = [*dask, "worker", address, *loopback, "--nthreads", "1"]
             # Workers import the stages that tests define.
-            stack.enter_context(service(worker, folder, PYTHONPATH=str(Path(__file__).parents[1])))
+            root = str(Path(__file__).parents[1])
+            stack.enter_context(service(worker, folder, PYTHONPATH=root, **UNWATCHED))
         with Client(address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
         yield address

@@ -1,3 +1,4 @@
+import csv
 import re
 import shutil
 
@@ -43,13 +44,31 @@ def test_the_readme_runs(species, archive, tmp_path):
         assert rows(opened, f"from {view}"), view
 
 
-def test_the_tutorial_runs(data, tmp_path):
-    process = run_script("".join(blocks("docs/tutorial.md")), tmp_path, DATA=str(data))
+@pytest.fixture(scope="module")
+def tutorial(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorial")
+    return folder, run_script("".join(blocks("docs/tutorial.md")), folder, DATA=str(data))
+
+
+def test_the_tutorial_runs(tutorial):
+    folder, process = tutorial
     assert re.search(r"^Lactobacillus crispatus +394 +-0\.4", process.stdout, re.M)
     assert "Nothing to do." in process.stdout
-    page = Page(tmp_path / "report.html")
+    page = Page(folder / "report.html")
     assert len(page.figures) == 10
     assert {"ocular", "mg_0.5x"} <= set(page.labels("composition-of-ct"))
+
+
+def test_lgv_and_ocular_are_each_one_clade_of_the_36(tutorial, data):
+    opened = lake.open(tutorial[0] / "tutorial")
+    assert rows(opened, "select count(*) from isolate_quality where included") == [(36,)]
+    # The first refresh is before the lineages are given.
+    members = opened.sql("select list(genome) from clade_members group by clade", as_of=1)
+    clades = [set(genomes) for (genomes,) in members.fetchall()]
+    with (data / "strains/genomes.tsv").open() as file:
+        genomes = list(csv.DictReader(file, delimiter="\t"))
+    for lineage in ("LGV", "ocular"):
+        assert clades.count({g["accession"] for g in genomes if g["lineage"] == lineage}) == 1
 
 
 @pytest.mark.parametrize("name", pages())

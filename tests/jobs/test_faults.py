@@ -101,7 +101,7 @@ def wait_for(opened, query):
     deadline = time.monotonic() + 120
     while not rows(opened, query):
         assert time.monotonic() < deadline, query
-        time.sleep(0.03)
+        time.sleep(0.1)
 
 
 def assert_gone(processes):
@@ -147,10 +147,9 @@ def test_a_worker_is_killed(study, opened, scheduler):
     study.archive.faults[LAST] = ["stall"]
     with ThreadPoolExecutor(1) as pool, Client(scheduler, set_as_default=False) as client:
         refresh = pool.submit(opened.refresh, scheduler=scheduler)
-        study.archive.await_request(LAST)
-        port = study.archive.server.server_port
+        reader = study.archive.stalled.get(timeout=120)
         workers = map(psutil.Process, client.run(os.getpid).values())
-        next(w for w in workers if any(c.raddr[1:] == (port,) for c in w.net_connections())).kill()
+        next(w for w in workers if any(c.laddr == reader for c in w.net_connections())).kill()
         assert not refresh.result(120).failed
         client.wait_for_workers(2, timeout=60)
     assert len(study.archive.asked(LAST)) == 2

@@ -66,16 +66,6 @@ def on_disk(add_inputs, tmp_path_factory):
     return opened
 
 
-def test_lgv_and_ocular_are_each_one_clade_of_the_36(data, genomes, scheduler, tmp_path):
-    opened = lake.open(tmp_path)
-    opened.add_reference("ct", data / "strains/reference.fasta.gz", data.glob("strains/genomes/*"))
-    assert not opened.refresh(scheduler=scheduler).failed
-    assert rows(opened, "select count(*) from isolate_quality where included") == [(36,)]
-    clades = list(clade_members(opened).values())
-    for lineage in ("LGV", "ocular"):
-        assert clades.count({g["accession"] for g in genomes if g["lineage"] == lineage}) == 1
-
-
 def test_phlames_clades_and_markers_are_found(on_disk, data):
     theirs = defaultdict(set)
     for line in (data / "strains/phlame/Ct_cladeIDs.txt").read_text().splitlines():

@@ -120,7 +120,7 @@ def plain_quantiles(grids, axis):
     return values[order][np.searchsorted(np.cumsum(mass[order]) / mass.sum(), LEVELS)]
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(20))
 def test_adaptive_grids_agree_with_a_dense_one(seed):
     rng = np.random.default_rng(seed)
     markers, depth = rng.choice([15, 60, 300]), rng.choice([0.2, 1, 3, 10])

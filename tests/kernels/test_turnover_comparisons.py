@@ -33,9 +33,9 @@ def pangenome(rng, genomes=100, **exchange):
     return reconstructed(*simulated(rng, genomes, Exchange(**exchange)))
 
 
-@pytest.mark.parametrize("name", ["example", "efaecalis_pp2", "spneumoniae_GPSC16"])
-def test_halves_of_one_pangenome_seldom_differ(data, name):
-    rng, whole = np.random.default_rng(1), branches(data / "pangenomes", name)
+def test_halves_of_one_pangenome_seldom_differ(data):
+    """Panstripe's differ in 88%. `benchmarks.gain_loss` has two more pangenomes."""
+    rng, whole = np.random.default_rng(1), branches(data / "pangenomes", "efaecalis_pp2")
     # With 40 deals, a p-value is under 0.05 in 2 of 41 splits if the test is exact.
     found = [by_term(*halves(rng, whole), 40)["rate"].p_value for _ in range(500)]
     assert np.mean(np.array(found) < 0.05) <= 0.08
