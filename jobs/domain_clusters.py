@@ -18,7 +18,7 @@ from scipy.spatial.distance import squareform
 
 from lake.errors import InputError, first_few
 from lake.formats.distance_files import read_distances
-from lake.formats.genome_files import RANKS
+from lake.formats.genome_sheets import RANKS
 from lake.formats.sheets import plain_heading
 from lake.jobs.selection import narrowed
 from lake.kernels import dendrograms

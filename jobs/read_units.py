@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from lake.errors import InputError, Unavailable, one_line
-from lake.formats import alignments, sources
+from lake.formats import addresses, alignments, sources
 from lake.formats.transfers import Listed, check_size, expecting
 from lake.jobs.counting import Counting, Group, Pileup, ReadRules
 from lake.jobs.engine.planner import LakeState
@@ -26,7 +26,7 @@ from lake.jobs.inputs.read_files import (
     load_header,
 )
 from lake.jobs.read_indexes import indexes_of
-from lake.jobs.stored_genomes import References, load_contigs, load_genome
+from lake.jobs.stored_references import References, load_contigs, load_genome
 from lake.store.commits import Change
 from lake.store.location import Location
 from lake.store.schemas import FAILURES, READ_FILES
@@ -72,9 +72,11 @@ def recheck_files(
     records = [
         record
         for record in state.records(table)
-        if thorough or sources.is_local(record["uri"]) or tuple(map(record.get, owner)) in troubled
+        if thorough
+        or addresses.is_local(record["uri"])
+        or tuple(map(record.get, owner)) in troubled
     ]
-    found = for_each_file(looked_at, records, lambda record: not sources.is_local(record["uri"]))
+    found = for_each_file(looked_at, records, lambda record: not addresses.is_local(record["uri"]))
     if changed := [new for old, new in zip(records, found, strict=True) if new != old]:
         keys_changed = [table.key_of(record) for record in changed]
         state.assume(Change(table, keys_changed, table.from_records(changed)))
@@ -98,7 +100,7 @@ class FileFit:
 
     def hints(self, files: Files) -> dict[str, Any]:
         """A CRAM cannot be read past a contig whose sequence is not at hand."""
-        crams = [f for f in files if f["header"] and sources.split_name(f["uri"], (".cram",))[1]]
+        crams = [f for f in files if f["header"] and addresses.split_name(f["uri"], (".cram",))[1]]
         served = (name for name in self._fasta for f in crams if not self.misfits([f], name))
         return {"cram_fastas": sorted({self._fasta[name] for name in served})} | checksums_of(files)
 
@@ -166,7 +168,7 @@ def reading(task: Task) -> AbstractContextManager[None]:
     """Hold the unit's files to the sizes and checksums that the lake has for them."""
     files = (file for run in task.unit.inputs["runs"] for file in run.values())
     listed = {uri: Listed(size, task.unit.hints["md5"].get(uri)) for uri, size, _ in files}
-    for uri in filter(sources.is_local, listed):
+    for uri in filter(addresses.is_local, listed):
         check_size(uri, sources.stamp(uri).size, listed[uri].size)
     return expecting(listed)
 

@@ -12,7 +12,7 @@ from importlib import resources
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from lake.errors import InputError
-from lake.formats import sources
+from lake.formats import addresses
 from lake.formats.sheets import plain_heading
 from lake.jobs.counting import ReadRules
 from lake.jobs.kraken import KrakenRules
@@ -139,7 +139,10 @@ def parse_setting(name: str, given: Value) -> Value:
     kind, field = _FIELDS[name]
     hint = get_type_hints(kind, include_extras=True)[field.name]
     if hint == Folder:
-        if not sources.is_local(folder := sources.absolute(str(given))) or not str(given).strip():
+        if (
+            not addresses.is_local(folder := addresses.absolute(str(given)))
+            or not str(given).strip()
+        ):
             raise InputError(f"{name} must be a folder that the workers have, not {given!r}")
         return folder
     text = str(given).strip().lower()

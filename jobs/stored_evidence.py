@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lake.jobs.stored_genomes import codes_of, sites_of
+from lake.jobs.site_columns import codes_of, sites_of
 from lake.kernels.barcodes import Barcode, Barcodes
 from lake.kernels.clade_calls import Reads, marker_reads
 from lake.kernels.foreign_reads import WINDOW, Tallies, ordinary_sites

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from lake.jobs.engine.planner import LakeState
 from lake.jobs.read_units import Files
-from lake.jobs.stored_genomes import References, codes_of, sites_of
+from lake.jobs.site_columns import codes_of, sites_of
+from lake.jobs.stored_references import References
 from lake.kernels.base_calls import Differences
 from lake.kernels.core_sites import Runs
 from lake.kernels.sequences import Genome

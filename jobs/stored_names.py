@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lake.jobs.engine.stage import Task
-from lake.jobs.stored_genomes import codes_of, sites_of
+from lake.jobs.site_columns import codes_of, sites_of
 from lake.kernels.clade_markers import Clade
 from lake.kernels.clade_names import Lineage, name_clades, remember
 from lake.kernels.core_sites import CoreAlignment

@@ -30,6 +30,6 @@ def uri_of(file: File | None) -> str | None:
 
 
 def uris_of(files: File | Iterable[File]) -> list[str]:
-    from lake.formats.sources import absolute
+    from lake.formats.addresses import absolute
 
     return [absolute(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from lake.errors import InputError, LakeError, one_line, redact
-from lake.formats import sources
+from lake.formats import addresses, sources
 from lake.jobs.engine.release import release
 from lake.jobs.engine.worker import other_release
 from lake.store.location import Location
@@ -110,7 +110,7 @@ class Cluster(ExitStack):
             return
         # One file of a folder, or of a server.
         places = {
-            posixpath.dirname(uri) if sources.is_local(uri) else urlsplit(uri).netloc: uri
+            posixpath.dirname(uri) if addresses.is_local(uri) else urlsplit(uri).netloc: uri
             for uri in uris
         }
         chosen = list(places.values())[:: len(places) // _FOLDERS_TO_CHECK + 1]

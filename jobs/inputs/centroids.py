@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import sources
+from lake.formats import addresses, sources, texts
 from lake.formats.centroids import MAX_BYTES, Centroids, format_centroids, parse_centroids
 from lake.formats.sheets import read_pairs
 from lake.formats.tables import table_lines
@@ -38,7 +38,7 @@ def add_centroids(store: Store, name: str, uri: str | None, replace: bool) -> No
     check_name("centroids", name)
     uri, lines = (uri, table_lines(uri, MAX_BYTES)) if uri else _download(name)
     centroids = parse_centroids(uri, lines)
-    store_centroids(store, name, centroids, sources.file_name(uri), replace)
+    store_centroids(store, name, centroids, addresses.file_name(uri), replace)
     logger.info(
         "Recorded %r: %d types, of %d taxa. The next refresh classifies every profile by it.",
         *(name, *centroids.shares.shape),
@@ -122,4 +122,4 @@ def _download(name: str) -> tuple[str, Iterator[str]]:
         raise InputError(f"{error}. {advice}") from error
     if object_digest(content) != digest:
         raise InputError(f"{address}: is not the published file, by its SHA-256. {advice}")
-    return address, sources.decode_lines(address, [content])
+    return address, texts.decode_lines(address, [content])

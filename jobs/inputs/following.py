@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from lake.errors import InputError, first_few, one_line
-from lake.formats import ena, sources
+from lake.formats import addresses, ena
 from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.sample_sheets import Sample
 from lake.jobs.engine.planner import LakeState
@@ -89,7 +89,7 @@ def _answers(snapshot: Snapshot) -> Iterator[tuple[str, list[tuple[Record, Answe
 
 def _ask(portal: ena.Portal, record: Record) -> Answer:
     source = record["source"]
-    if not is_accession(source) and sources.is_local(source) and not Path(source).exists():
+    if not is_accession(source) and addresses.is_local(source) and not Path(source).exists():
         logger.info(
             "%s is gone, and cohort %r keeps its samples. `remove source` forgets it.",
             *(source, record["cohort"]),

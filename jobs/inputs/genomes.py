@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lake.errors import InputError, first_few
-from lake.formats.genome_files import Counted, Described, Sequences, read_genome_file
+from lake.formats.genome_files import Counted, Sequences, read_genome_file
+from lake.formats.genome_sheets import Described
 from lake.jobs.domain_sets import count_rows, summaries
 from lake.jobs.inputs.dependents import everything_of
 from lake.jobs.inputs.groups import own_isolates

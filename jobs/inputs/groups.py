@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lake.errors import InputError
-from lake.formats import sources
+from lake.formats import addresses
 from lake.jobs.inputs.isolates import Entry, moved, stored_entries
 from lake.jobs.inputs.names import reference_record
 from lake.kernels.sequences import Integers
@@ -46,7 +46,7 @@ def check_joining(
     for member in (name, *relatives) if relatives else ():
         for file in snapshot.records(ISOLATE_FILES, reference=member):
             uri, genome = file["uri"], file["genome"]
-            if genome in replaced or not sources.is_local(uri):
+            if genome in replaced or not addresses.is_local(uri):
                 continue
             if not Path(uri).exists() or (file["size"] and not Path(uri).stat().st_size):
                 raise InputError(

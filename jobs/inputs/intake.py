@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lake.errors import InputError
-from lake.formats import ena, sources
+from lake.formats import addresses, ena
 from lake.formats.archive_runs import ArchiveRun, merge_attributes, unsuitable
 from lake.formats.sample_sheets import Run, Sample
 from lake.formats.transfers import Listed
@@ -229,7 +229,7 @@ class Intake:
     def _describe_files(self) -> None:
         def asks_a_server(name: str) -> bool:
             return any(
-                not sources.is_local(uri) and not part.listed.get(uri, Listed()).md5
+                not addresses.is_local(uri) and not part.listed.get(uri, Listed()).md5
                 for part in self._parts[name]
                 for uri in part.files.values()
             )
@@ -252,7 +252,7 @@ class Intake:
                     uri, role, known.get((role, uri)), self.headers, part.listed.get(uri)
                 )
             except InputError:
-                if not part.on_trust or sources.is_local(uri):
+                if not part.on_trust or addresses.is_local(uri):
                     raise
                 found = {
                     "uri": uri,
@@ -273,7 +273,7 @@ class Intake:
 
 def _accession(run: Run) -> str | None:
     """So that reads that were downloaded by hand are not counted again from the archive."""
-    named = ena.RUN.search(sources.file_name(next(iter(run.values()))))
+    named = ena.RUN.search(addresses.file_name(next(iter(run.values()))))
     return named[0].upper() if named else None
 
 

@@ -20,8 +20,8 @@ from lake.jobs.given_clades import (
     stored_tree,
 )
 from lake.jobs.inputs.names import check_name, known_reference
-from lake.jobs.stored_genomes import References
 from lake.jobs.stored_isolates import isolates_of
+from lake.jobs.stored_references import References
 from lake.store import schemas
 from lake.store.commits import Change, commit, update
 from lake.store.location import object_digest

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from lake.errors import InputError
-from lake.formats import alignments, fastq, sources
+from lake.formats import addresses, alignments, fastq, sources
 from lake.formats.transfers import Listed
 from lake.store.location import Location, object_digest
 
@@ -63,7 +63,7 @@ def describe(
     """
     kept = {name: known[name] for name in _FACTS} if known else {}
     md5 = listed.md5 if listed and listed.md5 else kept.get("md5")
-    if md5 and role != "bam" and not sources.is_local(uri):
+    if md5 and role != "bam" and not addresses.is_local(uri):
         # The checksum is the version, so a study of any size is added without a request a file.
         if md5 == kept.get("md5"):
             return kept
@@ -77,7 +77,7 @@ def describe(
         return kept | {"md5": md5}
     if kept and (stamp == (kept["size"], kept["version"]) or sources.is_empty(uri)):
         return kept | {"md5": md5}
-    if stamp.size == 0 and not sources.file_name(uri).lower().endswith(fastq.ENDINGS):
+    if stamp.size == 0 and not addresses.file_name(uri).lower().endswith(fastq.ENDINGS):
         raise InputError(f"{uri}: truncated; it has 0 bytes")
     digest = None
     if role == "bam":

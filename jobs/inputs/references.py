@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from lake.errors import InputError, first_few
+from lake.formats.addresses import file_name, split_name
 from lake.formats.alignments import header_of
 from lake.formats.classifiers import parse_classifier, read_classifier_bytes
 from lake.formats.fasta import ENDINGS, Contigs, format_fasta, read_reference
 from lake.formats.isolate_sheets import genome_name, read_isolates
-from lake.formats.sources import file_name, split_name
 from lake.formats.trees import format_newick, parse_tree, read_tree_text
 from lake.jobs.inputs.groups import (
     check_joining,
@@ -24,7 +24,7 @@ from lake.jobs.inputs.groups import (
 )
 from lake.jobs.inputs.isolates import Entry, NewIsolates, isolate_changes
 from lake.jobs.inputs.names import check_name, reference_record
-from lake.jobs.stored_genomes import load_contigs
+from lake.jobs.stored_references import load_contigs
 from lake.kernels.imported_clades import reference_mismatch
 from lake.kernels.phylogeny import Tree
 from lake.kernels.sequences import Genome

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import ena, sources
+from lake.formats import addresses, ena
 from lake.formats.listings import Listing, is_accession, read_listing
 from lake.formats.read_file_names import from_file_names, holds_reads
 from lake.formats.sample_sheets import Sample, refuse_repeats
@@ -43,7 +43,7 @@ def source_of(given: str | os.PathLike[str]) -> str:
     text = os.fspath(given)
     if is_accession(text) and not Path(text).is_file():
         return text.upper()
-    return sources.absolute(text)
+    return addresses.absolute(text)
 
 
 def add_samples(store: Store, request: Request) -> None:
@@ -172,7 +172,7 @@ def _read(portal: ena.Portal, folder: str, source: str) -> Listing:
 
 def _lasts(source: str) -> bool:
     """Standard input and pipes cannot be read again."""
-    if is_accession(source) or not sources.is_local(source):
+    if is_accession(source) or not addresses.is_local(source):
         return True
     return Path(source).is_file() and not source.startswith(("/dev/std", "/dev/fd/", "/proc/"))
 

@@ -16,7 +16,7 @@ from lake.jobs.selection import rows_of, warn_if_stale
 from lake.jobs.settings import Settings
 from lake.jobs.stages.clade_calls import calls_by
 from lake.jobs.stored_evidence import needs_of, read_evidence
-from lake.jobs.stored_genomes import load_genome
+from lake.jobs.stored_references import load_genome
 from lake.kernels.clade_calls import joint_posterior
 from lake.kernels.clade_posterior import joined
 from lake.kernels.frequency_grids import STEPS

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from lake.formats.sources import file_name
+from lake.formats.addresses import file_name
 from lake.jobs.domain_clusters import Chosen, average_linkage, other_distances
 from lake.jobs.selection import narrowed
 from lake.kernels.abundance_models import Spectrum, expected_octaves, fit_models, octaves

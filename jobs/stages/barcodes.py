@@ -17,10 +17,11 @@ from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.given_clades import intended_members, listed_genomes, stored_tree
 from lake.jobs.settings import Settings
+from lake.jobs.site_columns import allele_column, position_columns
 from lake.jobs.stages.trees import BASE_CALLS, TREE, core_alignment
-from lake.jobs.stored_genomes import References, allele_column, load_genome, position_columns
 from lake.jobs.stored_isolates import isolates_of, stored_differences
 from lake.jobs.stored_names import name_stored_clades
+from lake.jobs.stored_references import References, load_genome
 from lake.kernels.barcodes import Barcode
 from lake.kernels.clade_markers import CladeRules, find_clades
 from lake.kernels.core_sites import CoreRules, tally_runs, uncalled

@@ -10,7 +10,7 @@ from lake.jobs.settings import ModelChoice, Settings
 from lake.jobs.stages.barcodes import BARCODE
 from lake.jobs.stages.pileups import PILEUP
 from lake.jobs.stored_evidence import needs_of, read_evidence
-from lake.jobs.stored_genomes import References, load_genome
+from lake.jobs.stored_references import References, load_genome
 from lake.kernels.barcodes import Barcodes
 from lake.kernels.clade_calls import Call, CallRules, Reads, call_clades
 from lake.kernels.published_calls import call_as_published

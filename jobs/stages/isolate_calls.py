@@ -26,14 +26,9 @@ from lake.jobs.read_units import (
     start_counting,
 )
 from lake.jobs.settings import Settings
-from lake.jobs.stored_genomes import (
-    References,
-    allele_column,
-    load_contigs,
-    load_genome,
-    position_columns,
-)
+from lake.jobs.site_columns import allele_column, position_columns
 from lake.jobs.stored_isolates import isolates_of
+from lake.jobs.stored_references import References, load_contigs, load_genome
 from lake.kernels.base_calls import BaseCallRules, call_bases, differences
 from lake.kernels.core_sites import uncalled
 from lake.kernels.read_calls import ReadCallRules, call_from_reads, repeated_sites

@@ -25,7 +25,8 @@ from lake.jobs.read_units import (
     start_counting,
 )
 from lake.jobs.settings import Settings
-from lake.jobs.stored_genomes import References, allele_column, position_columns
+from lake.jobs.site_columns import allele_column, position_columns
+from lake.jobs.stored_references import References
 from lake.kernels.foreign_reads import WINDOW, Tallies, typical_depth
 from lake.kernels.reads import FATES
 from lake.kernels.sequences import Genome

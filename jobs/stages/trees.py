@@ -14,8 +14,8 @@ from lake.jobs.engine.planner import LakeState
 from lake.jobs.engine.stage import Output, Stage, Task, Unit, as_chunks
 from lake.jobs.settings import Settings
 from lake.jobs.stages.isolate_calls import ISOLATE
-from lake.jobs.stored_genomes import References, load_genome
 from lake.jobs.stored_isolates import Isolate, isolates_of, stored_differences, stored_repeats
+from lake.jobs.stored_references import References, load_genome
 from lake.jobs.tree_builder import build_tree
 from lake.kernels.branch_lengths import scale_to_snvs
 from lake.kernels.core_sites import CoreAlignment, CoreRules, align_core

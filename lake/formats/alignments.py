@@ -16,7 +16,7 @@ from pathlib import Path
 import pysam
 
 from lake.errors import InputError, Unavailable, first_few
-from lake.formats import bam, sources
+from lake.formats import addresses, bam, sources
 from lake.formats.fasta import Contigs, format_fasta
 
 ENDINGS = (".bam", ".cram", ".sam")
@@ -145,7 +145,7 @@ def _open(uri: str, fasta: str | None) -> Iterator[pysam.AlignmentFile]:
 @contextmanager
 def _local_path(uri: str) -> Iterator[str]:
     """htslib needs a real file, so a remote one is fed to it through a pipe."""
-    if sources.is_local(uri):
+    if addresses.is_local(uri):
         yield uri
         return
     outlet, inlet = os.pipe()

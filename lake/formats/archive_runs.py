@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lake.errors import InputError, redact
-from lake.formats import fastq, sources
+from lake.formats import addresses, fastq
 from lake.formats.sample_sheets import Run, checksum
 from lake.formats.sheets import plain_heading
 from lake.formats.transfers import Listed
@@ -115,20 +115,20 @@ def merge_attributes(runs: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 def _listed_files(accession: str, cells: Mapping[str, str]) -> dict[str, Listed]:
     by_heading = {plain_heading(name): cell for name, cell in cells.items()}
-    addresses, sizes, checksums = (
+    links, sizes, checksums = (
         [part.strip() for part in by_heading.get(f"fastq{what}", "").split(";")]
         for what in ("ftp", "bytes", "md5")
     )
-    if any(addresses) and any(checksums) and len(checksums) != len(addresses):
-        raise InputError(f"{accession} has {len(addresses)} files and {len(checksums)} checksums")
-    if len(sizes) != len(addresses):
-        sizes = [""] * len(addresses)
+    if any(links) and any(checksums) and len(checksums) != len(links):
+        raise InputError(f"{accession} has {len(links)} files and {len(checksums)} checksums")
+    if len(sizes) != len(links):
+        sizes = [""] * len(links)
     return {
-        sources.web_address(address): Listed(
+        addresses.web_address(address): Listed(
             int(sizes[place]) if sizes[place].isdecimal() else None,
             checksum(checksums[place]) if any(checksums) else None,
         )
-        for place, address in enumerate(addresses)
+        for place, address in enumerate(links)
         if address
     }
 
@@ -139,7 +139,7 @@ def _paired(listed: Mapping[str, Listed]) -> list[Run]:
     >>> _paired(dict.fromkeys(["R.fastq.gz", "R_2.fastq.gz", "R_1.fastq.gz"], Listed()))
     [{'fastq_1': 'R_1.fastq.gz', 'fastq_2': 'R_2.fastq.gz'}, {'fastq_1': 'R.fastq.gz'}]
     """
-    stems = {uri: sources.split_name(uri, fastq.ENDINGS)[0] for uri in sorted(listed)}
+    stems = {uri: addresses.split_name(uri, fastq.ENDINGS)[0] for uri in sorted(listed)}
     if any(stem.endswith("_consensus") for stem in stems.values()):
         # Subreads are the same molecules again.
         stems = {uri: stem for uri, stem in stems.items() if not stem.endswith("_subreads")}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from lake.errors import InputError
-from lake.formats import sources
+from lake.formats import texts
 
 HDF5_START = b"\x89HDF"
 MAX_BYTES = 10**9
@@ -30,7 +30,7 @@ def parse_biom(uri: str, content: bytes) -> Biom:
         if content.startswith(HDF5_START):
             table = _from_hdf5(uri, content)
         else:
-            table = _from_json("".join(sources.decode(uri, [content])))
+            table = _from_json("".join(texts.decode(uri, [content])))
         table.values.check_format()
     except RecursionError:
         raise InputError(f"{uri}: is nested hundreds of levels deep, as no BIOM table is") from None

@@ -21,6 +21,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from lake.errors import InputError, Unavailable
+from lake.formats.addresses import is_local
 
 Result = TypeVar("Result")
 
@@ -51,10 +52,6 @@ class Connection(NamedTuple):
         if isinstance(self.stream, http.client.HTTPResponse):
             return self.stream.read1(size)
         return self.stream.read(size)
-
-
-def is_local(uri: str) -> bool:
-    return "://" not in uri
 
 
 def connect(uri: str, offset: int) -> Connection:

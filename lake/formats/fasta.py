@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import sources
+from lake.formats import texts
 
 ENDINGS = (".fasta", ".fa", ".fna", ".fas", ".fsa", ".fsa_nt", ".mfa", ".seq")
 MAX_BYTES = 100 * 10**6
@@ -18,7 +18,7 @@ _NUCLEOTIDES = b"ACGTNRYSWKMBDHVX-"
 
 def read_fasta(uri: str) -> Contigs:
     """Read contigs in upper case. Ambiguity codes are kept, since a CRAM's checksums cover them."""
-    text = sources.read_text(uri, MAX_BYTES).strip()
+    text = texts.read_text(uri, MAX_BYTES).strip()
     if not text.startswith(">"):
         raise InputError(
             f"{uri}: not FASTA; " + ("it must start with '>'" if text else "it is empty")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lake.errors import InputError
-from lake.formats import alignments, fasta, sources
+from lake.formats import addresses, alignments, fasta
 from lake.formats.cell_types import is_missing
 from lake.formats.read_file_names import from_file_names, holds_reads
 from lake.formats.sample_sheets import READ_ROLES, Run, runs_in_row
@@ -38,7 +38,7 @@ class GivenIsolate:
 
 
 def genome_name(uri: str) -> str:
-    return sources.split_name(uri, fasta.ENDINGS + alignments.ENDINGS)[0]
+    return addresses.split_name(uri, fasta.ENDINGS + alignments.ENDINGS)[0]
 
 
 def read_isolates(
@@ -60,7 +60,7 @@ def read_isolates(
 
 
 def _bare(uris: Sequence[str]) -> Iterator[GivenIsolate]:
-    if databases := [uri for uri in uris if sources.split_name(uri, (".classifier",))[1]]:
+    if databases := [uri for uri in uris if addresses.split_name(uri, (".classifier",))[1]]:
         raise InputError(f"{databases[0]}: is a PHLAME database; give it after --classifier")
     yield from (GivenIsolate(genome_name(uri), uri, uri) for uri in uris if not holds_reads(uri))
     for sample in from_file_names(list(filter(holds_reads, uris))):
@@ -82,8 +82,8 @@ def _from_row(sheet: str, row: Row) -> GivenIsolate:
         fault = "both an assembly and reads; give one" if has_reads else "no assembly or reads"
         raise InputError(f"{origin} has {fault}")
     if assembly and not holds_reads(assembly):
-        return replace(isolate, assembly=sources.beside(sheet, assembly))
+        return replace(isolate, assembly=addresses.beside(sheet, assembly))
     if assembly:  # A column of paths can mix kinds of file.
-        role = "bam" if sources.split_name(assembly, alignments.ENDINGS)[1] else "fastq_1"
+        role = "bam" if addresses.split_name(assembly, alignments.ENDINGS)[1] else "fastq_1"
         row = replace(row, fields={role: assembly})
     return replace(isolate, runs=runs_in_row(sheet, row, name))

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from lake.errors import InputError, first_few
-from lake.formats import ena, sample_sheets, sources
+from lake.formats import addresses, ena, sample_sheets
 from lake.formats.archive_runs import (
     SAMPLE_HEADINGS,
     STRATEGY_HEADINGS,
@@ -101,7 +101,7 @@ def _needs_completing(headings: Sequence[str], rows: Iterable[Row]) -> bool:
     """Whether a report on ENA's own files lacks what tells a run's sample, kind or checksum."""
     needed = ((*SAMPLE_HEADINGS, "sampleid", "sample"), STRATEGY_HEADINGS, ("fastqmd5",))
     return not all(any(name in headings for name in its) for its in needed) and any(
-        sources.ON_ENA.match(field_of(row.others, ["fastqftp"])) for row in rows
+        addresses.ON_ENA.match(field_of(row.others, ["fastqftp"])) for row in rows
     )
 
 

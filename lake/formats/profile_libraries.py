@@ -10,14 +10,14 @@ from typing import Any, BinaryIO, cast
 from pyhmmer import plan7
 
 from lake.errors import InputError
-from lake.formats import sources
+from lake.formats import addresses, sources
 from lake.formats.domain_hits import domain_name
 
 MAX_PROFILES, _PROFILES_PER_BLOCK = 10**6, 500
 
 
 def library_name(uri: str) -> str:
-    return sources.split_name(uri, (".hmm", ".h3m", ".lib"))[0]
+    return addresses.split_name(uri, (".hmm", ".h3m", ".lib"))[0]
 
 
 def profile_name(profile: plan7.HMM[Any]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import sources, taxonomies
+from lake.formats import addresses, taxonomies
 from lake.formats.grids import Grid
 from lake.formats.profile_matrices import Profiles
 from lake.formats.sheets import plain_heading
@@ -59,7 +59,7 @@ def sample_name(file_name: str) -> str:
     >>> sample_name("S1.2.kraken2.report.txt.gz"), sample_name("S1_profile.txt")
     ('S1.2', 'S1')
     """
-    name = sources.split_name(file_name, ())[0]
+    name = addresses.split_name(file_name, ())[0]
     return _ENDINGS.sub("", name, count=1) or name
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from lake.errors import InputError, first_few
-from lake.formats import biom, kraken_reports, sources, taxonomies
+from lake.formats import addresses, biom, kraken_reports, sources, taxonomies, texts
 from lake.formats.grids import Grid
 from lake.formats.profile_matrices import Profiles
 from lake.formats.profile_tables import Reading, named, read_table, sample_name
@@ -93,7 +93,7 @@ def _open(uri: str) -> Grid | biom.Biom | Counter[str]:
 def _artifact(uri: str) -> Grid | biom.Biom | None:
     """None for a zip archive that is not QIIME 2's, such as a workbook."""
     content = io.BytesIO(sources.read_bytes(uri, biom.MAX_BYTES))
-    if not zipfile.is_zipfile(content) and not sources.split_name(uri, (".qza",))[1]:
+    if not zipfile.is_zipfile(content) and not addresses.split_name(uri, (".qza",))[1]:
         return None
     with sources.blaming(uri), zipfile.ZipFile(content) as archive:
         members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
@@ -105,4 +105,4 @@ def _artifact(uri: str) -> Grid | biom.Biom | None:
         biom.check_size(uri, member.file_size)
         if table:
             return biom.parse_biom(uri, archive.read(member))
-        return Grid(uri, filled_lines(sources.decode_lines(uri, [archive.read(member)])))
+        return Grid(uri, filled_lines(texts.decode_lines(uri, [archive.read(member)])))

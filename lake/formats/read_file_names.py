@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from lake.errors import InputError
-from lake.formats import alignments, fastq, sources
+from lake.formats import addresses, alignments, fastq
 from lake.formats.sample_sheets import Run, Sample
 
 # The mate's number, then what Illumina, Trimmomatic, Trim Galore and their like put after it.
@@ -19,14 +19,14 @@ _MATE_SUFFIX = re.compile(
 
 
 def holds_reads(uri: str) -> bool:
-    return bool(sources.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)[1])
+    return bool(addresses.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)[1])
 
 
 def from_file_names(uris: Sequence[str]) -> list[Sample]:
     samples = []
     runs: dict[str, dict[str, Run]] = defaultdict(lambda: defaultdict(dict))
     for uri in uris:
-        name, ending = sources.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)
+        name, ending = addresses.split_name(uri, fastq.ENDINGS + alignments.ENDINGS)
         if ending in alignments.ENDINGS:
             samples.append(Sample(name, uri, [{"bam": uri}]))
             continue

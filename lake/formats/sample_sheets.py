@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lake.errors import InputError
-from lake.formats import alignments, fastq, sources
+from lake.formats import addresses, alignments, fastq
 from lake.formats.cell_types import composed, is_missing
 from lake.formats.sheets import Row, parse_sheet, plain_heading
 from lake.formats.transfers import Listed
@@ -139,7 +139,7 @@ def runs_in_row(uri: str, row: Row, name: str, folder: str = ".") -> list[Run]:
     """A cell may list several runs' files, separated by semicolons."""
     files = {
         role: [
-            sources.beside(uri, part.strip(), folder) for part in cell.split(";") if part.strip()
+            addresses.beside(uri, part.strip(), folder) for part in cell.split(";") if part.strip()
         ]
         for role, cell in row.fields.items()
         if role in READ_ROLES and not is_missing(cell) and cell != "-"
@@ -154,8 +154,8 @@ def runs_in_row(uri: str, row: Row, name: str, folder: str = ".") -> list[Run]:
         raise InputError(f"{where}: fastq_1 and fastq_2 list different numbers of files")
     if set(files) == {"fastq_1"}:
         for heading, cell in row.others.items():
-            other = sources.split_name(cell, fastq.ENDINGS)[1] and sources.is_local(cell)
-            path = sources.beside(uri, cell, folder) if other else ""
+            other = addresses.split_name(cell, fastq.ENDINGS)[1] and addresses.is_local(cell)
+            path = addresses.beside(uri, cell, folder) if other else ""
             if path and path not in files["fastq_1"] and Path(path).is_file():
                 raise InputError(
                     f"{where}: column {heading!r} names reads that would not be used; head it "
@@ -165,7 +165,7 @@ def runs_in_row(uri: str, row: Row, name: str, folder: str = ".") -> list[Run]:
     for run in runs:
         if run.get("fastq_2", "") == run.get("fastq_1"):
             raise InputError(f"{where}: fastq_1 and fastq_2 are the same file")
-        if "fastq_1" in run and sources.split_name(run["fastq_1"], alignments.ENDINGS)[1]:
+        if "fastq_1" in run and addresses.split_name(run["fastq_1"], alignments.ENDINGS)[1]:
             raise InputError(f"{where}: {run['fastq_1']} is aligned; put it in a `bam` column")
     return runs
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median_high
 
 from lake.errors import InputError
-from lake.formats import sources
+from lake.formats import sources, texts
 from lake.formats.cell_types import is_number
 
 MAX_BYTES = 100 * 10**9
@@ -35,7 +35,7 @@ def table_lines(
 
         lines = read_worksheet(uri, chunks, fits)
     else:
-        lines = sources.decode_lines(uri, chunks)
+        lines = texts.decode_lines(uri, chunks)
     # What comes with text that was copied from a web page.
     return ("" if line.startswith("```") else line.replace("\u00a0", " ") for line in lines)
 

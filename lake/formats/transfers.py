@@ -12,7 +12,8 @@ from functools import partial
 from typing import NamedTuple
 
 from lake.errors import Damaged, InputError, Unavailable
-from lake.formats.connections import Connection, Stamp, connect, is_local, retried
+from lake.formats.addresses import is_local
+from lake.formats.connections import Connection, Stamp, connect, retried
 
 _MOST_CONNECTIONS = 1000
 _DRAIN_BYTES = 1 << 20

@@ -9,7 +9,7 @@ import dendropy
 import numpy as np
 
 from lake.errors import InputError, first_few, repeats
-from lake.formats import sources
+from lake.formats import texts
 from lake.formats.tree_syntax import parse_nodes
 from lake.kernels.phylogeny import Tree
 
@@ -22,7 +22,7 @@ _SUPPORT_COMMENT = re.compile(rf"[&,](?:posterior|prob|label|support)=\"?({_NUMB
 
 
 def read_tree_text(uri: str) -> str:
-    return sources.read_text(uri, MAX_BYTES)
+    return texts.read_text(uri, MAX_BYTES)
 
 
 def parse_tree(text: str, source: str) -> Tree:

@@ -11,7 +11,7 @@ import openpyxl
 import pytest
 
 from lake import InputError
-from lake.formats import distance_files, sheets, sources, workbooks
+from lake.formats import distance_files, sheets, texts, workbooks
 from lake.formats.biom import parse_biom
 from lake.formats.cell_types import type_column
 from lake.formats.centroids import parse_centroids
@@ -222,9 +222,9 @@ def test_other_encodings_get_one_message_from_every_reader(saved, kind, content,
 
 def test_lines_are_counted_across_chunks():
     chunks = [codecs.BOM_UTF8 + b"a\r", b"\nb\xc3", b"\xa9\r", b"\xe9t\xe9"]
-    assert "".join(sources.decode("t", chunks[:3])) == "a\nbé\n"
+    assert "".join(texts.decode("t", chunks[:3])) == "a\nbé\n"
     with pytest.raises(InputError, match="line 3 is not"):
-        list(sources.decode("t", chunks))
+        list(texts.decode("t", chunks))
 
 
 @pytest.mark.parametrize(
@@ -349,7 +349,7 @@ def test_a_workbook_that_cannot_be_read_is_refused_with_its_cause(saved, read, c
         (workbooks, "MAX_BYTES", 10**6, genes, zipped({"xl/a.xml": " " * 10**7})),
         (workbooks, "MAX_CELLS", 11, genes, FORMS["workbook"](KINDS["genes"][1])),
         (sheets, "MAX_CELLS", 5, metadata, "id,a,b\ns\nt\n"),
-        (sources, "_LONGEST_LINE", 10**6, metadata, "id," * 10**6),
+        (texts, "_LONGEST_LINE", 10**6, metadata, "id," * 10**6),
         (distance_files, "MAX_PHYLIP_GENOMES", 2, distances, "3\na\nb 1\nc 1 2\n"),
     ],
     ids=["unpacked", "worksheet", "sheet", "line", "phylip"],

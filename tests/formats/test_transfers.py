@@ -10,7 +10,7 @@ import pytest
 
 import lake
 from lake.errors import Damaged, InputError, Unavailable
-from lake.formats import connections, ena, sources
+from lake.formats import addresses, connections, ena, sources
 from lake.formats.transfers import Listed, expecting
 from tests.archive import Archive
 from tests.conftest import program
@@ -184,8 +184,8 @@ def test_the_portal_is_asked_below_its_rate_limit_and_not_through_an_outage(arch
     ],
 )
 def test_an_address_with_a_credential_is_refused_without_repeating_it(address):
-    for use in (sources.absolute, lake.open):
+    for use in (addresses.absolute, lake.open):
         with pytest.raises(InputError, match="password, token or signature") as caught:
             use(address)
         assert "hunter2" not in str(caught.value)
-    assert sources.absolute("s3://bucket/me@lab/a.fq?x") == "s3://bucket/me@lab/a.fq?x"
+    assert addresses.absolute("s3://bucket/me@lab/a.fq?x") == "s3://bucket/me@lab/a.fq?x"
