@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import logging
 import os
@@ -51,3 +52,5 @@ def main() -> None:
         hint = "" if isinstance(error, LakeError | OSError) else " (--debug shows the traceback)"
         print(f"error: {one_line(error)}{hint}", file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, InputError) else FAILED)
+    finally:
+        gc.freeze()  # Or Python would search all its objects for garbage as it exits.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import gc
+import importlib
 import logging
 import math
 import os
@@ -43,6 +45,7 @@ def run_packed(packed: bytes, debug: bool, wanted: str) -> list[Outcome]:
     # A worker can join at any time, so each batch brings the driver's release.
     if wanted != release():
         raise InputError(other_release(f"a worker on {socket.gethostname()}", release(), wanted))
+    _load_stages()
     stage, tasks = pickle.loads(packed)
     return run_batch(stage, tasks, debug)
 
@@ -65,6 +68,17 @@ def _most_attempts(error: Exception) -> float:
     if isinstance(error, InputError) and not isinstance(error, Unavailable):
         return 1
     return math.inf if isinstance(error, LakeError | OSError) else COSTLY_ATTEMPTS
+
+
+@cache
+def _load_stages() -> None:
+    """Modules stay for good, so the garbage collector need not look at them, now or later."""
+    gc.disable()
+    try:
+        importlib.import_module("lake.jobs.stages")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 @cache
