@@ -56,7 +56,6 @@ def _statements(interactive: bool) -> Iterator[str]:
             return
         if line.strip().startswith(".") and not text:
             yield line.strip()
-            text = ""
             continue
         # A semicolon in a string or a comment is no token.
         content, start = f"{text}\n{line}".strip().encode(), 0

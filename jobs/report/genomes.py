@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lake.jobs.report.panels import MOST_OF_A_KIND, Panel, Rows, Scope, literal
+from lake.jobs.stored_pangenomes import label_of
 from lake.kernels.dendrograms import tree_of_linkage, ward
 from lake.plots.domains import draw_dendrogram
 from lake.plots.gene_turnover import draw_intervals
@@ -101,7 +102,7 @@ def _draw_rates(units: str, rows: Rows) -> Figure | None:
     if not fitted:
         return None
     fitted.sort(key=lambda row: -row["rate"])
-    names = [":".join(filter(None, (row["pangenome"], row["clade"]))) for row in fitted]
+    names = list(map(label_of, fitted))
     rates = [(row["rate"], row["rate_low"], row["rate_high"]) for row in fitted]
     return draw_intervals(names, {f"Genes / {units or 'unit of length'}": rates}, "")
 
